@@ -1,0 +1,37 @@
+"""Every error that the package raises on purpose. No message holds a row's values."""
+
+
+class DrasiWorkflowsError(Exception):
+    """The base of them all."""
+
+
+class ConfigError(DrasiWorkflowsError):
+    """The configuration is wrong. The message says where, what, and what to do."""
+
+
+class InputError(DrasiWorkflowsError):
+    """A file or a result set cannot be used."""
+
+
+class SetupError(DrasiWorkflowsError):
+    """A program that is needed is missing or did not start."""
+
+
+class RetryLater(DrasiWorkflowsError):
+    """The message is not finished: do not acknowledge it, and deliver it again."""
+
+
+class Unavailable(RetryLater):
+    """Dapr did not serve a call, and the call had no effect that would make a repeat unsafe."""
+
+
+class Unclear(Unavailable):
+    """A call got no definite answer: it may have taken effect, or still may."""
+
+
+class CannotPark(RetryLater):
+    """Part of the message is bad, and there is no state store to park it in."""
+
+
+class Unusable(DrasiWorkflowsError):
+    """A message, a row or a step can never succeed as it is. The text is the reason to park it with."""

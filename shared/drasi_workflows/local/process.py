@@ -1,0 +1,110 @@
+"""A child process that logs to a file and can be stopped, killed and started again."""
+
+import os
+import random
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Self, TypeVar
+
+from drasi_workflows.errors import SetupError
+
+T = TypeVar("T")
+
+# Below the range that systems use for outgoing connections, which would take a port between choice and use.
+_PORTS = range(12_000, 32_000)
+_chosen: set[int] = set()
+
+
+def free_port() -> int:
+    while True:
+        port = random.SystemRandom().choice(_PORTS)
+        if port not in _chosen and port_is_free(port):
+            _chosen.add(port)
+            return port
+
+
+def port_is_free(port: int) -> bool:
+    with socket.socket() as probe:
+        if os.name == "posix":
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind(("127.0.0.1", port))
+        except OSError:
+            return False
+    return True
+
+
+def wait_until(condition: Callable[[], T | None], what: str, seconds: float = 60) -> T:
+    """Returns the condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise SetupError(f"Waited {seconds:g} s in vain for {what}.")
+        time.sleep(0.05)
+    return value
+
+
+class Process:
+    def __init__(
+        self,
+        command: Sequence[str | Path],
+        log: Path | None,
+        env: Mapping[str, str] | None = None,
+        user: str | None = None,
+    ) -> None:
+        """With no `log`, the process writes to our own terminal."""
+        self.command = [str(part) for part in command]
+        self.log = log
+        self._env = {**os.environ, **(env or {})}
+        self._user = user
+        self._child: subprocess.Popen[bytes] | None = None
+
+    def start(self) -> Self:
+        output = self.log.open("ab") if self.log else None
+        try:
+            # In a session of its own, Ctrl-C reaches only us, and we stop the children in order.
+            self._child = subprocess.Popen(
+                self.command,
+                env=self._env,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+                user=self._user,
+            )
+        except OSError as error:
+            raise SetupError(f"Cannot run {self.command[0]}: {error.strerror}.") from None
+        finally:
+            if output:
+                output.close()
+        return self
+
+    @property
+    def exit_code(self) -> int | None:
+        return self._child.poll() if self._child else None
+
+    def wait_until(self, condition: Callable[[], object], what: str, seconds: float = 60) -> None:
+        """Like `wait_until`, but fails at once, with the end of the log, if the process exits."""
+        wait_until(lambda: self.exit_code is not None or condition(), what, seconds)
+        if self.exit_code is not None:
+            tail = self.log.read_text(errors="replace")[-2000:] if self.log else ""
+            name = " ".join(Path(part).name for part in self.command[:2])
+            raise SetupError(
+                f"`{name}` exited with code {self.exit_code} while we waited for {what}.\n{tail}"
+            )
+
+    def stop(self, seconds: float = 2) -> None:
+        if self._child:
+            self._child.terminate()
+            try:
+                self._child.wait(seconds)
+            except subprocess.TimeoutExpired:
+                self.kill()
+
+    def kill(self) -> None:
+        if self._child:
+            self._child.kill()
+            self._child.wait()

@@ -1,0 +1,101 @@
+"""Real Redis, PostgreSQL and Azurite servers on loopback, each a context manager."""
+
+import base64
+import secrets
+import shutil
+import socket
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from drasi_workflows.local import Process, component, free_port, sqlite_store
+from tests.support import installs
+
+STORE_KINDS = ["sqlite", "redis", "postgresql"]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@dataclass
+class Server:
+    process: Process
+    port: int
+
+
+@contextmanager
+def _serving(command, port, folder, ready=None, **options):
+    process = Process(command, Path(folder, "server.log"), **options).start()
+    try:
+        process.wait_until(ready or (lambda: is_listening(port)), f"{Path(command[0]).name} to listen")
+        yield Server(process, port)
+    finally:
+        process.stop()
+
+
+@contextmanager
+def redis(*, durable=False):
+    """With `durable`, what was acknowledged survives kill -9."""
+    port = free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        flags = ["--bind", "127.0.0.1", "--port", port, "--dir", folder, "--save", ""]
+        flags += ["--appendonly", "yes", "--appendfsync", "always"] if durable else []
+        with _serving([installs.redis_server(), *flags], port, folder) as server:
+            yield server
+
+
+@contextmanager
+def postgresql():
+    programs, port = installs.postgres_folder(), free_port()
+    user = "nobody" if installs.IS_ROOT else None
+    with tempfile.TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, user)
+        data = f"{folder}/data"
+        initdb = [programs / "initdb", "-D", data, "-U", "test", "-A", "trust", "-E", "UTF8", "--no-sync"]
+        subprocess.run(initdb, check=True, capture_output=True, user=user, cwd=folder, timeout=120)
+        probe = [programs / "pg_isready", "-q", "-h", "127.0.0.1", "-p", str(port)]
+        command = [programs / "postgres", "-D", data, "-h", "127.0.0.1", "-p", port, "-k", folder]
+        with _serving(command, port, folder, lambda: not subprocess.call(probe), user=user) as server:
+            yield server
+
+
+def redis_store(name, server, *, actors):
+    return component(
+        name, "state.redis", redisHost=f"127.0.0.1:{server.port}", actorStateStore=str(actors).lower()
+    )
+
+
+@contextmanager
+def state_store(kind, name="statestore", *, actors=True):
+    """A Dapr component for a fresh store of one of `STORE_KINDS`."""
+    if kind == "sqlite":
+        with tempfile.TemporaryDirectory() as folder:
+            yield sqlite_store(name, Path(folder, "state.db"), actors=actors)
+    elif kind == "redis":
+        with redis() as server:
+            yield redis_store(name, server, actors=actors)
+    else:
+        with postgresql() as server:
+            address = f"host=127.0.0.1 port={server.port} user=test dbname=postgres"
+            yield component(
+                name, "state.postgresql", "v2", connectionString=address, actorStateStore=str(actors).lower()
+            )
+
+
+@contextmanager
+def azurite():
+    """Yields a connection string."""
+    port, key = free_port(), base64.b64encode(secrets.token_bytes(32)).decode()
+    flags = ["--disableTelemetry", "--inMemoryPersistence", "--silent", "--skipApiVersionCheck"]
+    command = [installs.azurite_queue(), "--queueHost", "127.0.0.1", "--queuePort", port, *flags]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        _serving(command, port, folder, env={"AZURITE_ACCOUNTS": f"test:{key}"}),
+    ):
+        endpoint = f"http://127.0.0.1:{port}/test"
+        yield f"DefaultEndpointsProtocol=http;AccountName=test;AccountKey={key};QueueEndpoint={endpoint};"
