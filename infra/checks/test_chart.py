@@ -3,7 +3,7 @@
 import pytest
 
 from infra.checks.chart import BY_IDENTITY, RELEASE, VARIANTS, Release
-from infra.checks.documents import by_name, read
+from infra.checks.documents import INFRA, by_name, read
 from infra.checks.programs import output
 
 LEDGER = {"StateStoreName": "order-ledger"}
@@ -66,6 +66,12 @@ def test_property_names_match_in_any_letter_case():
     objects = Release(properties={"statestorename": "a", "WORKFLOWBINDING": "b"}).render()
     assert objects.one("Component", "a")["spec"]["type"] == "state.postgresql"
     assert objects.one("Component", "b")["spec"]["type"] == "bindings.http"
+
+
+def test_the_reaction_is_found_among_other_drasi_resources(rendered):
+    files = ["drasi/queue-by-secret.yaml", "example/reaction.yaml", "drasi/reaction-provider.yaml"]
+    text = "---\n".join((INFRA / file).read_text() for file in files)
+    assert Release({"reaction": text}).render().all("Component") == rendered["functions"].all("Component")
 
 
 def test_the_ledgers_keys_do_not_depend_on_the_app_id_unless_the_user_says_so(rendered):

@@ -1,20 +1,34 @@
 {{/* What the chart needs from the Reaction document, as JSON. Its names match in any letter case. */}}
 {{- define "drasi-workflows.reaction" -}}
 {{- $text := required "reaction: pass the Reaction document with --set-file reaction=reaction.yaml." .Values.reaction -}}
-{{- $document := include "drasi-workflows.lowerKeys" (fromYaml $text) | fromJson -}}
-{{- if not (and $document.name (kindIs "map" $document.spec)) -}}
-  {{- fail "reaction: this is no Reaction document with a name and a spec. Pass the file with --set-file, and run `drasi-workflows check` on it." -}}
+{{- $name := "" -}}
+{{- $spec := dict -}}
+{{- /* The file may hold other Drasi resources too. */ -}}
+{{- range regexSplit "(?m)^---.*$" $text -1 -}}
+  {{- $document := include "drasi-workflows.lowerKeys" (fromYaml .) | fromJson -}}
+  {{- if kindIs "map" $document.spec -}}
+    {{- $found := include "drasi-workflows.lowerKeys" $document.spec | fromJson -}}
+    {{- $kind := $found.kind | default "" | lower -}}
+    {{- if or (eq $kind "daprworkflows") (not (or $kind $spec)) -}}
+      {{- $name = $document.name -}}
+      {{- $spec = $found -}}
+    {{- end -}}
+  {{- end -}}
 {{- end -}}
-{{- $spec := include "drasi-workflows.lowerKeys" $document.spec | fromJson -}}
+{{- if not $spec -}}
+  {{- fail "reaction: this holds no Reaction of the kind DaprWorkflows. Pass the file with --set-file, and run `drasi-workflows check` on it." -}}
+{{- end -}}
 {{- $properties := include "drasi-workflows.lowerKeys" ($spec.properties | default dict) | fromJson -}}
 {{- $route := "shared" -}}
 {{- $appId := .Values.owner.appId -}}
 {{- if or $properties.workflowbinding $properties.workflowappid -}}
   {{- $route = empty $properties.workflowbinding | ternary "crossApp" "binding" -}}
-  {{- $appId = eq .Values.host "drasi" | ternary (printf "%s-reaction" $document.name) .Release.Name -}}
+  {{- $appId = .Release.Name -}}
+{{- end -}}
+{{- if eq .Values.host "drasi" -}}
+  {{- $appId = required "reaction: under Drasi the Reaction needs a name." $name | printf "%s-reaction" -}}
 {{- end -}}
 {{- dict
-  "name" $document.name
   "route" $route
   "appId" $appId
   "stateStore" $properties.statestorename
