@@ -45,8 +45,11 @@ class LocalSidecar:
         }
 
     def metadata(self) -> dict[str, Any]:
-        """Empty while the sidecar does not answer."""
-        url = f"http://{_HOST}:{self.http_port}/v1.0/metadata"
+        return self.get("/metadata")
+
+    def get(self, path: str) -> dict[str, Any]:
+        """Empty if the sidecar does not answer, or has nothing there."""
+        url = f"http://{_HOST}:{self.http_port}/v1.0{path}"
         request = urllib.request.Request(url, headers={"dapr-api-token": self.token or ""})
         try:
             with _DIRECT.open(request, timeout=5) as response:
@@ -75,7 +78,10 @@ class LocalDapr:
             temporary = tempfile.TemporaryDirectory(prefix="drasi-workflows-")
             self._scratch = Path(self._cleanup.enter_context(temporary))
             self.folder = (self._kept_folder or self._scratch).resolve()
-            self.folder.mkdir(parents=True, exist_ok=True)
+            try:
+                self.folder.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                raise SetupError(f"Cannot keep state in {self.folder}: {error.strerror}.") from None
             self.placement = self._start_service(
                 placement, self._placement_port, f"--initial-cluster=dapr-placement-0={_HOST}:{free_port()}"
             )

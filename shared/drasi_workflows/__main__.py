@@ -1,0 +1,3 @@
+from drasi_workflows.cli import main
+
+main()

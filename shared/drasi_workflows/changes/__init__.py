@@ -1,0 +1,1 @@
+"""From a message, in any of Drasi's formats, to changes by key."""

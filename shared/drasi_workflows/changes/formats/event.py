@@ -1,0 +1,36 @@
+"""What every format decodes to."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from drasi_workflows.errors import Unusable
+
+Natural = Annotated[int, msgspec.Meta(ge=0)]
+Timestamp = Annotated[datetime, msgspec.Meta(tz=True)]
+Pair = tuple[Any, Any]
+"""A row before and after, not yet checked. None stands for no row."""
+
+
+class Event(msgspec.Struct, gc=False):
+    query: str | None
+    sequence: int
+    time_ms: int
+    pairs: list[Pair]
+    whole: bool = False
+    """Whether it holds everything that happened under its sequence number."""
+    sent_in_order: bool = False
+    """Whether its producer waits for each answer before it sends the next."""
+    fault: str | None = None
+    """Why an entry that is not in `pairs` could not be read."""
+
+
+def pair(op: Literal["add", "update", "delete"], before: Any, after: Any) -> Pair:
+    if (before if op == "delete" else after) is None:
+        raise Unusable(f"not a Drasi event: its {op} has no row")
+    return (None if op == "add" else before), (None if op == "delete" else after)
+
+
+def milliseconds(time: datetime) -> int:
+    return max(0, int(time.timestamp()) * 1000 + time.microsecond // 1000)

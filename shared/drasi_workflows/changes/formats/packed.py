@@ -1,0 +1,45 @@
+"""Drasi platform's packed event: its result topics, and the StorageQueue reaction's default."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from drasi_workflows.changes.formats.event import Event, Natural, Pair
+
+
+class _Packed(msgspec.Struct, rename="camel", gc=False):
+    query_id: str
+    source_time_ms: Natural
+    kind: Literal["change", "control"] = "change"
+    sequence: Natural | None = None
+    added_results: list[Any] | None = None
+    updated_results: list[Any] | None = None
+    deleted_results: list[Any] | None = None
+    partial: bool = False
+
+
+def decode(document: dict[str, Any]) -> Event:
+    packed = msgspec.convert(document, _Packed)
+    sequence = packed.sequence or 0
+    pairs: list[Pair] = []
+    event = Event(
+        packed.query_id, sequence, packed.source_time_ms, pairs, sequence > 0 and not packed.partial
+    )
+    for row in packed.deleted_results or ():
+        pairs.append((row, None))
+    for update in packed.updated_results or ():
+        if isinstance(update, dict) and update.get("after") is not None:
+            pairs.append((update.get("before"), update["after"]))
+        else:
+            event.fault = 'bad row: an entry of updatedResults has no "after"'
+    for row in packed.added_results or ():
+        pairs.append((None, row))
+    return event
+
+
+def encode(query: str, sequence: int, time_ms: int, pairs: list[Pair]) -> bytes:
+    """Some rows of an event as a message of their own, to park and to retry."""
+    added = [after for before, after in pairs if before is None]
+    deleted = [before for before, after in pairs if after is None and before is not None]
+    updated = [{"before": b, "after": a} for b, a in pairs if b is not None and a is not None]
+    return msgspec.json.encode(_Packed(query, time_ms, "change", sequence, added, updated, deleted, True))

@@ -1,0 +1,32 @@
+"""The QueryResult of drasi-lib and drasi-server."""
+
+from typing import Any
+
+import msgspec
+
+from drasi_workflows.changes.formats.event import Event, Natural, Timestamp, milliseconds
+
+
+class _QueryResult(msgspec.Struct, gc=False):
+    query_id: str
+    timestamp: Timestamp
+    results: list[Any]
+    sequence: Natural = 0
+
+
+def decode(document: dict[str, Any]) -> Event:
+    message = msgspec.convert(document, _QueryResult)
+    event = Event(
+        message.query_id, message.sequence, milliseconds(message.timestamp), [], message.sequence > 0
+    )
+    for result in message.results:
+        kind = str(result.get("type")).lower() if isinstance(result, dict) else None
+        if kind == "add":
+            event.pairs.append((None, result.get("data")))
+        elif kind == "delete":
+            event.pairs.append((result.get("data"), None))
+        elif kind in ("update", "aggregation") and result.get("after") is not None:
+            event.pairs.append((result.get("before"), result["after"]))
+        elif kind != "noop":
+            event.fault = "bad row: an entry of results is no ADD, UPDATE, DELETE or aggregation with a row"
+    return event

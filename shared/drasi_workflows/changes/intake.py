@@ -1,0 +1,100 @@
+"""Splits a message into changes by key, and the parts that must be parked."""
+
+import msgspec
+
+from drasi_workflows.changes import formats
+from drasi_workflows.changes.change import Change, new_change
+from drasi_workflows.changes.formats import packed
+from drasi_workflows.changes.formats.event import Event, Pair
+from drasi_workflows.changes.keys import key_of
+from drasi_workflows.config import Config, Query
+from drasi_workflows.errors import Unusable
+from drasi_workflows.text import quoted, suggestion
+
+
+class Reject(msgspec.Struct, gc=False):
+    reason: str
+    content: bytes
+    """A message that can be handled again."""
+    query: str | None = None
+    key: str | None = None
+
+
+class Intake(msgspec.Struct, gc=False):
+    events: list[Event]
+    changes: list[tuple[Query, Change]]
+    rejects: list[Reject]
+    traceparent: str | None = None
+
+
+def take_in(config: Config, body: bytes) -> Intake:
+    try:
+        events, traceparent = formats.decode(body)
+    except Unusable as error:
+        return Intake([], [], [Reject(str(error), body)])
+    intake = Intake(events, [], [], traceparent)
+    whole_message: Reject | None = None
+    for event in events:
+        if event.pairs:
+            query = config.queries.get(event.query or _unnamed_query(config))
+            if query:
+                _split(query, event, intake)
+            else:
+                event.fault = _unconfigured(config, event.query)
+        if event.fault and not whole_message:
+            whole_message = Reject(event.fault, body, event.query)
+            intake.rejects.append(whole_message)
+    return intake
+
+
+def _unnamed_query(config: Config) -> str:
+    return config.default_query or (next(iter(config.queries)) if len(config.queries) == 1 else "")
+
+
+def _unconfigured(config: Config, query: str | None) -> str:
+    if not query:
+        return "unconfigured query: the message names no query. Set DefaultQuery under spec.properties."
+    hint = suggestion(query, config.queries) or " Add it under spec.queries."
+    return f"unconfigured query: {quoted(query)} is not configured.{hint}"
+
+
+def _split(query: Query, event: Event, intake: Intake) -> None:
+    def reject(reason: str, pairs: list[Pair], key: str | None = None) -> None:
+        content = packed.encode(query.id, event.sequence, event.time_ms, pairs)
+        intake.rejects.append(Reject(reason, content, query.id, key))
+
+    by_key: dict[str, list[Pair]] = {}
+    for before, after in event.pairs:
+        old_key = None
+        if before is not None:
+            try:
+                old_key = key_of(before, query.key_fields)
+            except Unusable as error:
+                if after is None:
+                    reject(str(error), [(before, None)])
+        new_key = None
+        if after is not None or before is None:
+            try:
+                new_key = key_of(after, query.key_fields)
+            except Unusable as error:
+                reject(str(error), [(before if old_key is None else None, after)])
+        # An update that changes the key is a delete and an add.
+        if old_key is not None and old_key != new_key:
+            by_key.setdefault(old_key, []).append((before, None))
+        if new_key is not None:
+            by_key.setdefault(new_key, []).append((before if old_key == new_key else None, after))
+
+    for key, pairs in by_key.items():
+        merged = pairs[0] if len(pairs) == 1 else _delete_and_add(pairs)
+        if merged:
+            change = new_change(query.id, key, event.sequence, event.time_ms, *merged, event.whole)
+            intake.changes.append((query, change))
+        else:
+            reject("key not unique: one event holds it twice. KeyField needs another column.", pairs, key)
+
+
+def _delete_and_add(pairs: list[Pair]) -> Pair | None:
+    """One key deleted and added in one event is an update."""
+    deleted = [before for before, after in pairs if after is None]
+    added = [after for before, after in pairs if before is None]
+    return (deleted[0], added[0]) if (len(pairs), len(deleted), len(added)) == (2, 1, 1) else None

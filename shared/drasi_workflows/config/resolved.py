@@ -1,0 +1,87 @@
+"""The configuration as the rest of the package sees it, with every default and inheritance settled."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from drasi_workflows.config.expressions import Expression
+from drasi_workflows.rows import Op
+
+ActionKind = Literal[
+    "None", "StartWorkflow", "RaiseEvent", "RestartWorkflow", "TerminateWorkflow", "CancelWorkflow"
+]
+IdStrategy = Literal["Random", "ResultKey"]
+IfRunning = Literal["UseExisting", "Wait", "Restart", "Park"]
+IfFinished = Literal["StartAgain", "StartIfFailed", "Skip"]
+IfMissing = Literal["Skip", "Start", "Park"]
+
+STARTING = ("StartWorkflow", "RestartWorkflow")
+ENDING = ("TerminateWorkflow", "CancelWorkflow")
+MAIN_SLOT = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    """How calls reach the app that owns the workflows. With neither, it is the sidecar's own app."""
+
+    binding: str | None = None
+    app_id: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    kind: ActionKind
+    index: int
+    place: str
+    """Where it is written, such as `UpdatedAction[1]`."""
+    workflow: str | None
+    slot: str
+    """Which of a row's instances it means: MAIN_SLOT, or the action's own WorkflowName."""
+    id_prefix: str
+    by_key: bool
+    follows_start: bool
+    """Whether it means the instance that this query stored, rather than an id of its own choosing."""
+    event: str | None
+    when: Expression | None
+    transform: Expression | None
+    if_running: IfRunning | None
+    if_finished: IfFinished
+    if_missing: IfMissing
+
+    @property
+    def can_start(self) -> bool:
+        return self.kind in STARTING or self.if_missing == "Start"
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    reaction: str
+    id: str
+    generation: int
+    key_fields: tuple[str, ...]
+    ignored: frozenset[str]
+    actions: dict[Op, tuple[Action, ...]]
+    starts: dict[str, Action]
+    """The first starting action of each slot."""
+    inbox: bool
+    route: Route
+    settle_ms: int
+    reorder_window_ms: int
+    clock_skew_ms: int
+    debounce_ms: int
+    debounce_max_wait_ms: int
+    delete_grace_ms: int
+    ignore_before_ms: int
+
+    @property
+    def all_actions(self) -> list[Action]:
+        return [action for actions in self.actions.values() for action in actions]
+
+
+@dataclass(frozen=True, slots=True)
+class Config:
+    source: str
+    name: str
+    state_store: str | None
+    max_starts_per_second: float | None
+    default_query: str | None
+    queries: dict[str, Query]

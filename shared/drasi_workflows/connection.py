@@ -1,0 +1,65 @@
+"""Wires a configuration to a real sidecar."""
+
+from typing import Protocol
+
+from drasi_workflows.config import Config, Route
+from drasi_workflows.config.settings import DaprSettings
+from drasi_workflows.engine.api import Engine
+from drasi_workflows.engine.binding import BindingEngine
+from drasi_workflows.engine.direct import DirectEngine, require_cross_app_calls
+from drasi_workflows.engine.grpc_calls import GrpcCalls
+from drasi_workflows.errors import ConfigError
+from drasi_workflows.ledger.state import DaprState, State
+from drasi_workflows.sidecar import Sidecar
+from drasi_workflows.text import printable, quoted
+
+
+class Connection(Protocol):
+    """All of a reaction's I/O. Fault injection goes in here."""
+
+    def state(self, name: str) -> State: ...
+
+    def engine(self, route: Route) -> Engine: ...
+
+    async def check(self, config: Config) -> None:
+        """Raises Unavailable if Dapr does not answer, and ConfigError if it cannot serve the configuration."""
+
+    async def close(self) -> None: ...
+
+
+class DaprConnection:
+    def __init__(self, settings: DaprSettings) -> None:
+        self._sidecar = Sidecar(settings)
+        self._grpc = GrpcCalls(settings)
+
+    def state(self, name: str) -> State:
+        return DaprState(self._sidecar, name)
+
+    def engine(self, route: Route) -> Engine:
+        if route.binding:
+            return BindingEngine(self._sidecar, self._grpc, route.binding)
+        return DirectEngine(self._sidecar, self._grpc, route.app_id)
+
+    async def check(self, config: Config) -> None:
+        metadata = await self._sidecar.metadata()
+        routes = {query.route for query in config.queries.values()}
+        if any(route.app_id not in (None, metadata.get("id")) for route in routes):
+            require_cross_app_calls(str(metadata.get("runtimeVersion")), config.source)
+        components = {component.get("name"): component for component in metadata.get("components") or ()}
+        needed = [("WorkflowBinding", "bindings.", route.binding) for route in routes]
+        for option, kind, name in [("StateStoreName", "state.", config.state_store), *needed]:
+            offered = [each for each, component in components.items() if component["type"].startswith(kind)]
+            if name and name not in offered:
+                raise ConfigError(
+                    f"{config.source}: {option}: the sidecar has no such component as {quoted(name)}. "
+                    f"Add it, or name one that it has: {printable(', '.join(offered)) or 'none'}."
+                )
+        if config.state_store and "ETAG" not in components[config.state_store].get("capabilities", ["ETAG"]):
+            raise ConfigError(
+                f"{config.source}: StateStoreName: {quoted(config.state_store)} has no ETags, which the "
+                "ledger needs. Use a store that has them, such as Redis, PostgreSQL or SQLite."
+            )
+
+    async def close(self) -> None:
+        await self._sidecar.close()
+        await self._grpc.close()

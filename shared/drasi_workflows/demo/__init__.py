@@ -1,0 +1,1 @@
+"""The orders story behind `drasi-workflows demo`."""

@@ -1,0 +1,1 @@
+"""Calls to Dapr's workflow engine, through the sidecar or an output binding."""

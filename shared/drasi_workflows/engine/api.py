@@ -1,0 +1,57 @@
+"""What the rest of the package knows of the engine.
+
+Beside the errors named here, any call may raise Unavailable, Unclear or, if it can never succeed, Unusable.
+"""
+
+from typing import Protocol
+
+import msgspec
+
+from drasi_workflows.errors import DrasiWorkflowsError
+
+_FINISHED = frozenset({"COMPLETED", "FAILED", "TERMINATED", "CANCELED"})
+
+
+class InstanceExists(DrasiWorkflowsError):
+    """A start found its id running."""
+
+
+class InstanceMissing(DrasiWorkflowsError):
+    """A raise or a terminate found no such instance."""
+
+
+class Status(msgspec.Struct, gc=False):
+    state: str
+    """PENDING, RUNNING, SUSPENDED, STALLED, COMPLETED, FAILED or TERMINATED."""
+    created_at: str = ""
+    """Tells one finished run from the next. It is no guide while the instance runs."""
+    custom_status: str | None = None
+    failure_type: str | None = None
+    failure_message: str | None = None
+
+    @property
+    def finished(self) -> bool:
+        return self.state in _FINISHED
+
+    @property
+    def unregistered(self) -> bool:
+        """Whether it failed because the app has no workflow of its name. Each SDK words that its own way."""
+        if self.state != "FAILED":
+            return False
+        kind, message = self.failure_type or "", self.failure_message or ""
+        return kind.endswith(("NotRegisteredError", "OrchestratorTaskNotFound", "WorkflowNotFound")) or (
+            message.startswith(("orchestrator named", "workflow named")) and "not registered" in message
+        )
+
+
+class Engine(Protocol):
+    async def status(self, instance: str) -> Status | None: ...
+
+    async def start(self, workflow: str, instance: str, payload: bytes) -> None:
+        """Runs a finished id again, and accepts any name."""
+
+    async def raise_event(self, instance: str, event: str, payload: bytes) -> None:
+        """Accepts an event for a finished instance, and drops it."""
+
+    async def terminate(self, instance: str, output: bytes | None) -> None:
+        """May return before the instance has ended."""

@@ -1,0 +1,106 @@
+"""Keeps one reaction's records in a state store. The key names are a stored format."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable
+from typing import NamedTuple, TypeVar
+
+import msgspec
+
+from drasi_workflows.changes.change import digest
+from drasi_workflows.config import Config, Query
+from drasi_workflows.errors import ConfigError, Unavailable
+from drasi_workflows.ledger import record as records
+from drasi_workflows.ledger.documents import Document, Documents
+from drasi_workflows.ledger.index import Index
+from drasi_workflows.ledger.record import FORMAT, Record
+from drasi_workflows.text import printable
+
+T = TypeVar("T")
+
+
+class Loaded(NamedTuple):
+    record: Record
+    document: Document | None
+
+
+class _Keying(msgspec.Struct):
+    v: int
+    key_fields: tuple[str, ...]
+
+
+def decode_stored(kind: type[T], key: str, document: Document) -> T:
+    """Refuses what a later release wrote, rather than overwrite what it does not understand."""
+    try:
+        value = msgspec.json.decode(document.text, type=kind)
+    except msgspec.DecodeError:
+        value = None
+    if value is None or getattr(value, "v", FORMAT) > FORMAT:
+        raise Unavailable(
+            f"The state store's {key} is damaged, or a later release wrote it. Upgrade, or restore it."
+        )
+    return value
+
+
+def record_name(query: Query, key: str) -> str:
+    return digest(query.reaction, query.id, query.generation, key)
+
+
+class Ledger:
+    def __init__(self, config: Config, documents: Documents) -> None:
+        self._config = config
+        self._documents = documents
+        self._index = Index(documents, f"drasi-keys-{digest(config.name)}")
+        self._tags = {id: digest(config.name, id, query.generation) for id, query in config.queries.items()}
+        self._keyed: set[str] = set()
+
+    async def load(self, name: str, key: str) -> Loaded:
+        document = await self._documents.get(f"drasi-record-{name}")
+        if document is None:
+            return Loaded(Record(FORMAT, key), None)
+        return Loaded(decode_stored(Record, f"drasi-record-{name}", document), document)
+
+    async def save(self, query: Query, name: str, text: str, replacing: Document | None) -> bool:
+        if replacing is None:
+            if query.id not in self._keyed:
+                await self._note_key_fields(query)
+            # Listed first, so that no crash leaves a record that `reconcile` cannot find.
+            await self._index.add(self._tags[query.id][:8] + name)
+        return await self._documents.put(f"drasi-record-{name}", text, replacing)
+
+    async def names(self, query: Query) -> AsyncIterator[str]:
+        """Of the query's records. A name may come twice, or have no record."""
+        tag = self._tags[query.id][:8]
+        async for page in self._index.pages():
+            for entry in page:
+                if entry.startswith(tag):
+                    yield entry[8:]
+
+    async def check_key_fields(self, queries: Iterable[Query]) -> None:
+        await asyncio.gather(*map(self._check_key_fields, queries))
+
+    async def _check_key_fields(self, query: Query) -> None:
+        key = self._keying_key(query)
+        if not (document := await self._documents.get(key)):
+            return
+        stored = decode_stored(_Keying, key, document).key_fields
+        if stored != query.key_fields:
+            raise ConfigError(
+                printable(
+                    f"{self._config.source}: queries.{query.id}.KeyField: the ledger is keyed by "
+                    f"{', '.join(stored)}, not {', '.join(query.key_fields)}. Change it back, or set "
+                    f"LedgerGeneration: {query.generation + 1} on the query to begin a new ledger and fill it "
+                    f"with `drasi-workflows reconcile {query.id} --from ... --adopt`."
+                )
+            )
+        self._keyed.add(query.id)
+
+    async def _note_key_fields(self, query: Query) -> None:
+        """Only with the first record: a misspelt KeyField, under which every row was parked, can be corrected."""
+        text = records.encode(_Keying(FORMAT, query.key_fields)).decode()
+        if await self._documents.put(self._keying_key(query), text, None):
+            self._keyed.add(query.id)
+        else:
+            await self._check_key_fields(query)
+
+    def _keying_key(self, query: Query) -> str:
+        return f"drasi-query-{self._tags[query.id]}"

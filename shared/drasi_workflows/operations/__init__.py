@@ -1,0 +1,1 @@
+"""What operators do to a running reaction: explain, retry, reconcile, forget."""

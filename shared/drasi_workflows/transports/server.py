@@ -1,0 +1,88 @@
+"""The HTTP side of `run`: health endpoints, and the Dapr subscriptions of Drasi's native reaction."""
+
+import asyncio
+import hmac
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+
+from drasi_workflows.changes.formats import MAX_MESSAGE_BYTES
+from drasi_workflows.errors import DrasiWorkflowsError, SetupError, Unavailable
+from drasi_workflows.reaction import Reaction
+from drasi_workflows.telemetry import warn_now_and_then
+from drasi_workflows.timing import pauses
+
+_ROUTE = "/changes"
+
+
+def health_routes(reaction: Reaction) -> list[web.RouteDef]:
+    async def alive(_: web.Request) -> web.Response:
+        return web.Response(text="alive")
+
+    async def ready(_: web.Request) -> web.Response:
+        try:
+            await reaction.check()
+        except DrasiWorkflowsError:
+            return web.Response(status=503, text="Dapr is not ready")
+        return web.Response(text="ready")
+
+    return [web.get("/healthz", alive), web.get("/readyz", ready)]
+
+
+def subscription_routes(reaction: Reaction, pubsub: str, token: str | None) -> list[web.RouteDef]:
+    def authorize(request: web.Request) -> None:
+        given = request.headers.get("dapr-api-token", "").encode(errors="surrogateescape")
+        if token and not hmac.compare_digest(given, token.encode()):
+            raise web.HTTPUnauthorized(text="The dapr-api-token header must hold APP_API_TOKEN.")
+
+    async def subscribe(request: web.Request) -> web.Response:
+        authorize(request)
+        topics = [f"{query}-results" for query in reaction.config.queries]
+        return web.json_response(
+            [{"pubsubname": pubsub, "topic": topic, "route": _ROUTE} for topic in topics]
+        )
+
+    async def receive(request: web.Request) -> web.Response:
+        authorize(request)
+        try:
+            await reaction.handle(
+                await request.read(), traceparent=request.headers.get("traceparent"), serial=True
+            )
+        except DrasiWorkflowsError as error:
+            warn_now_and_then(f"Handed back: {error}")
+            return web.json_response({"status": "RETRY"})
+        return web.json_response({"status": "SUCCESS"})
+
+    return [web.get("/dapr/subscribe", subscribe), web.post(_ROUTE, receive)]
+
+
+@asynccontextmanager
+async def serving(routes: list[web.RouteDef], host: str, port: int) -> AsyncIterator[None]:
+    """On leaving, requests under way may finish."""
+    app = web.Application(client_max_size=2 * MAX_MESSAGE_BYTES)
+    app.add_routes(routes)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=15)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, host, port).start()
+        except OSError as error:
+            raise SetupError(
+                f"Cannot listen on {host}:{port}: {error.strerror}. Choose another port."
+            ) from None
+        yield
+    finally:
+        await runner.cleanup()
+
+
+async def wait_for_dapr(reaction: Reaction) -> None:
+    """A sidecar finishes starting only once its app listens, so this comes after `serving`. Raises ConfigError."""
+    for pause in pauses(0.1, 2):
+        try:
+            return await reaction.check()
+        except Unavailable as error:
+            if pause > 1:
+                warn_now_and_then(str(error))
+            await asyncio.sleep(pause)
+    return None

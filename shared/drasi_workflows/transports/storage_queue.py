@@ -1,0 +1,152 @@
+"""Consumes an Azure Storage Queue."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+
+from azure.core.exceptions import AzureError
+from azure.storage.queue import QueueMessage
+from azure.storage.queue.aio import QueueClient
+
+from drasi_workflows.config.settings import QUEUE_CONNECTION
+from drasi_workflows.errors import CannotPark, ConfigError, RetryLater, Unavailable
+from drasi_workflows.reaction import Reaction
+from drasi_workflows.sidecar import CALL_SECONDS
+from drasi_workflows.telemetry import warn_now_and_then
+from drasi_workflows.text import quoted
+from drasi_workflows.timing import pauses
+
+# Shorter than the default ReorderWindow, so a killed replica's messages return before their gaps are crossed.
+LEASE_SECONDS = 20
+GRACE_SECONDS = 15
+_MESSAGES_PER_FETCH = 32
+_DELETES_AT_ONCE = 32
+_LONGEST_DELAY_SECONDS = {RetryLater: 5, Unavailable: 10, CannotPark: 300}
+
+
+@asynccontextmanager
+async def open_queue(name: str, env: Mapping[str, str] = os.environ) -> AsyncIterator[QueueClient]:
+    """From the same settings as the Functions host: a connection string, or a URI and an identity."""
+    options = {"retry_total": 0, "connection_timeout": CALL_SECONDS, "read_timeout": CALL_SECONDS}
+    async with AsyncExitStack() as stack:
+        try:
+            if connection_string := env.get(QUEUE_CONNECTION):
+                client = QueueClient.from_connection_string(connection_string, name, **options)  # type: ignore[arg-type]
+            else:
+                uri = env[f"{QUEUE_CONNECTION}__queueServiceUri"]
+                from azure.identity.aio import DefaultAzureCredential
+
+                client_id = env.get(f"{QUEUE_CONNECTION}__clientId") or env.get("AZURE_CLIENT_ID")
+                identity = DefaultAzureCredential(
+                    managed_identity_client_id=client_id, workload_identity_client_id=client_id
+                )
+                client = QueueClient(uri, name, await stack.enter_async_context(identity), **options)  # type: ignore[arg-type]
+        except (ValueError, LookupError):
+            raise ConfigError(
+                f"Set {QUEUE_CONNECTION} to the storage account's connection string or, for a workload "
+                f"identity, {QUEUE_CONNECTION}__queueServiceUri to https://<account>.queue.core.windows.net."
+            ) from None
+        yield await stack.enter_async_context(client)
+
+
+class QueueConsumer:
+    def __init__(self, reaction: Reaction, queue: QueueClient, in_flight: int) -> None:
+        self._reaction = reaction
+        self._queue = queue
+        self._in_flight = in_flight
+        self._handlers: set[asyncio.Task[None]] = set()
+        self._room = asyncio.Event()
+        self._calls = asyncio.Semaphore(_DELETES_AT_ONCE)
+        self._dapr_answers = False
+        self._fatal: BaseException | None = None
+
+    async def run(self) -> None:
+        """Until it is cancelled. Messages in flight then get `GRACE_SECONDS` to finish."""
+        try:
+            await self._fetch_forever()
+        finally:
+            if self._handlers:
+                await asyncio.wait(self._handlers, timeout=GRACE_SECONDS)
+            for handler in self._handlers:
+                handler.cancel()
+            await asyncio.gather(*self._handlers, return_exceptions=True)
+
+    async def _fetch_forever(self) -> None:
+        waits = pauses(0.05, 2)
+        while not self._fatal:
+            free = self._in_flight - len(self._handlers)
+            if free < min(_MESSAGES_PER_FETCH, (self._in_flight + 1) // 2):
+                self._room.clear()
+                await self._room.wait()
+            elif await self._fetch(min(free, _MESSAGES_PER_FETCH)):
+                waits = pauses(0.05, 2)
+            else:
+                await asyncio.sleep(next(waits))
+        raise self._fatal
+
+    async def _fetch(self, count: int) -> int:
+        try:
+            # In an outage, messages are better off on the queue.
+            if not self._dapr_answers:
+                await self._reaction.check()
+                self._dapr_answers = True
+            pages = self._queue.receive_messages(messages_per_page=count, visibility_timeout=LEASE_SECONDS)
+            page = await anext(pages.by_page(), None)
+            messages = [message async for message in page] if page else []
+        except Unavailable as error:
+            warn_now_and_then(str(error))
+            return 0
+        except AzureError as error:
+            self._warn("read", error)
+            return 0
+        for message in messages:
+            handler = asyncio.create_task(self._handle(message))
+            self._handlers.add(handler)
+            handler.add_done_callback(self._handler_ended)
+        return len(messages)
+
+    def _handler_ended(self, handler: asyncio.Task[None]) -> None:
+        self._handlers.discard(handler)
+        self._fatal = self._fatal or (None if handler.cancelled() else handler.exception())
+        self._room.set()
+
+    async def _handle(self, message: QueueMessage) -> None:
+        handling = asyncio.create_task(self._reaction.handle(message.content or ""))
+        try:
+            while not (await asyncio.wait([handling], timeout=LEASE_SECONDS / 2))[0]:
+                await self._hide(message, LEASE_SECONDS)
+            handling.result()
+        except RetryLater as error:
+            kind = next(kind for kind in (CannotPark, Unavailable, RetryLater) if isinstance(error, kind))
+            if kind is Unavailable:
+                self._dapr_answers = False
+                warn_now_and_then(str(error))
+            await self._hide(
+                message, min(2 ** min(message.dequeue_count or 1, 10) // 2, _LONGEST_DELAY_SECONDS[kind])
+            )
+        else:
+            # If this fails the message comes again, and is a duplicate.
+            with suppress(AzureError):
+                async with self._calls:
+                    await self._queue.delete_message(message.id, message.pop_receipt)
+        finally:
+            handling.cancel()
+
+    async def _hide(self, message: QueueMessage, seconds: int) -> None:
+        try:
+            async with self._calls:
+                renewed = await self._queue.update_message(
+                    message.id, message.pop_receipt, visibility_timeout=seconds
+                )
+            message.pop_receipt = renewed.pop_receipt
+        except AzureError as error:
+            self._warn("renew a lease on", error)
+
+    def _warn(self, doing: str, error: AzureError) -> None:
+        # The SDK's own text can quote the URL, and so a shared access signature.
+        code = getattr(error, "error_code", None) or type(error).__name__
+        warn_now_and_then(
+            f"Cannot {doing} the queue {quoted(self._queue.queue_name)} ({getattr(code, 'value', code)}). "
+            f"Check that it exists, and {QUEUE_CONNECTION}. Trying again."
+        )

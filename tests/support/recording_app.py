@@ -1,0 +1,42 @@
+"""A workflow app of plain Dapr workflows that write what they see to the file RECORDING, one line each."""
+
+import json
+import os
+import threading
+
+from dapr.ext.workflow import WorkflowRuntime
+
+runtime = WorkflowRuntime()
+recording = os.open(os.environ["RECORDING"], os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+
+
+def write(context, kind, value):
+    if not context.is_replaying:
+        os.write(recording, json.dumps([context.instance_id, kind, value]).encode() + b"\n")
+
+
+def is_last(value):
+    return isinstance(value, dict) and value.get("last")
+
+
+@runtime.workflow(name="Follow")
+def follow(context, value):
+    """Takes "Changed" events until a value has a true `last`. It fails on a true `fail`."""
+    write(context, "start", value)
+    while not is_last(value):
+        if isinstance(value, dict) and value.get("fail"):
+            raise RuntimeError("told to fail")
+        value = yield context.wait_for_external_event("Changed")
+        write(context, "event", value)
+    return "done"
+
+
+@runtime.workflow(name="Once")
+def once(context, value):
+    write(context, "start", value)
+    return "done"
+
+
+if __name__ == "__main__":
+    runtime.start()
+    threading.Event().wait()

@@ -1,0 +1,94 @@
+"""A sidecar with the recording app, and the ways that tests talk to it."""
+
+import json
+import os
+import subprocess
+import sys
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+from drasi_workflows.config import load_text
+from drasi_workflows.config.settings import DaprSettings
+from drasi_workflows.connection import DaprConnection
+from drasi_workflows.errors import SetupError
+from drasi_workflows.local import wait_until
+from drasi_workflows.reaction import Reaction
+
+RECORDING_APP = Path(__file__).with_name("recording_app.py")
+
+
+def unique(prefix="t"):
+    return f"{prefix}{uuid.uuid4().hex[:10]}"
+
+
+def cli(*arguments, env=None, input=None, cwd=None, timeout=120):
+    """Runs the command as a user does. It must never print a traceback."""
+    command = [sys.executable, "-m", "drasi_workflows", *map(str, arguments)]
+    result = subprocess.run(
+        command,
+        env=os.environ | (env or {}),
+        input=input or "",
+        cwd=cwd,
+        timeout=timeout,
+        capture_output=True,
+        text=True,
+    )
+    assert "Traceback" not in result.stderr, result.stderr
+    return result
+
+
+def json_lines(text):
+    return [json.loads(line) for line in text.split("\n") if line]
+
+
+def connection_to(sidecar):
+    return DaprConnection(DaprSettings.from_environment(sidecar.env))
+
+
+class Stack:
+    def __init__(self, dapr, components=None, **sidecar_options):
+        self.app_id = unique("app")
+        self.sidecar = dapr.sidecar(self.app_id, components, **sidecar_options)
+        self.env = self.sidecar.env
+        self._recording = dapr.folder / f"{self.app_id}.jsonl"
+        self.app = dapr.workflow_app(
+            self.sidecar, [sys.executable, RECORDING_APP], {"RECORDING": str(self._recording)}
+        )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.app.kill()
+        self.sidecar.process.kill()
+
+    def reaction(self, document, **options):
+        return Reaction(load_text(json.dumps(document)), connection_to(self.sidecar), **options)
+
+    def status(self, instance):
+        return self.sidecar.get(f"/workflows/dapr/{instance}").get("runtimeStatus")
+
+    def wait_for_status(self, instance, status):
+        wait_until(lambda: self.status(instance) == status, f"{instance} to be {status}")
+
+    def output(self, instance):
+        properties = self.sidecar.get(f"/workflows/dapr/{instance}")["properties"]
+        return json.loads(properties.get("dapr.workflow.output") or "null")
+
+    def runs(self, prefix=""):
+        """By instance id, each run's input and events."""
+        found = {}
+        for instance, kind, value in json_lines(self._recording.read_text().rpartition("\n")[0]):
+            if instance.startswith(prefix):
+                if kind == "start":
+                    found.setdefault(instance, []).append([])
+                found[instance][-1].append(value)
+        return found
+
+    def expect(self, prefix, expected, seconds=60):
+        """Waits until the instances under the prefix have had exactly these runs, by key."""
+        expected = {f"{prefix}{key}": runs for key, runs in expected.items()}
+        with suppress(SetupError):
+            wait_until(lambda: self.runs(prefix) == expected, "the workflows", seconds)
+        assert self.runs(prefix) == expected
