@@ -2,8 +2,12 @@
 
 import os
 import subprocess
+import sys
+from pathlib import Path
 
 from tests.support.installs import ROOT, conda
+
+CLI = Path(sys.executable).parent / "drasi-workflows"
 
 
 def helm():
