@@ -59,9 +59,10 @@ class WorkflowApi(ABC):
         await self._post("raise an event", f"/{_escape(instance)}/raiseEvent/{_escape(event)}", payload)
 
     async def terminate(self, instance: str, output: bytes | None) -> None:
-        await self._post("terminate a workflow", f"/{_escape(instance)}/terminate")
+        # With no data a binding would post `null`, which Dapr refuses.
+        await self._post("terminate a workflow", f"/{_escape(instance)}/terminate", b"{}")
 
-    async def _post(self, doing: str, path: str, body: bytes | None = None) -> None:
+    async def _post(self, doing: str, path: str, body: bytes) -> None:
         reply = await self.send("POST", path, body)
         if reply.status != 202:
             raise explain(reply, doing)

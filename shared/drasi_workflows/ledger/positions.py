@@ -1,7 +1,6 @@
 """Where a change stands against the record: old or new, and in which order the new ones happened. Pure."""
 
 from bisect import bisect_left
-from itertools import pairwise
 
 from drasi_workflows.changes.change import Change
 from drasi_workflows.config import Query
@@ -105,9 +104,10 @@ def arrange(query: Query, record: Record, waiting: list[Waiting]) -> list[Waitin
         latest = entry.change.time_ms
     else:
         return by_position
-    # Time and sequence disagree: a reset, or clocks that differ between sources. The rows decide which.
+    # Time and sequence disagree. That is a reset, unless the rows chain all the way in another order:
+    # a join's sources can have different clocks, and a reset can come within ClockSkew.
     orders = [_by_epoch(record, waiting, query.clock_skew_ms), by_position, _by_epoch(record, waiting, 0)]
-    return min(orders, key=lambda order: _breaks(query, record, order))
+    return next((order for order in orders if _chains_throughout(query, record, order)), orders[0])
 
 
 def _position(entry: Waiting) -> tuple[int, int]:
@@ -131,14 +131,12 @@ def _by_epoch(record: Record, waiting: list[Waiting], skew_ms: int) -> list[Wait
     return ordered + sorted(epoch, key=_position)
 
 
-def _breaks(query: Query, record: Record, order: list[Waiting]) -> int:
-    changes = [Change("", record.key, 0, 0, None, record.row), *(entry.change for entry in order)]
-    # An add of the row that is there already is a re-bootstrap, and breaks nothing.
-    return sum(
-        not same_row(
-            earlier.after,
-            later.after if later.before is None and earlier.after else later.before,
-            query.ignored,
-        )
-        for earlier, later in pairwise(changes)
-    )
+def _chains_throughout(query: Query, record: Record, order: list[Waiting]) -> bool:
+    row = record.row
+    for entry in order:
+        before, after = entry.change.before, entry.change.after
+        # An add of the row that is there already is a re-bootstrap, and breaks nothing.
+        if not same_row(row, after if before is None and row is not None else before, query.ignored):
+            return False
+        row = after
+    return True
