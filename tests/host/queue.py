@@ -1,0 +1,37 @@
+"""A Storage Queue, as its producer and an observer see it."""
+
+import base64
+from concurrent.futures import ThreadPoolExecutor
+
+from azure.storage.queue import QueueClient
+
+from drasi_workflows.local import wait_until
+from tests.support.stack import unique
+
+_SENDERS = 4
+
+
+class Queue:
+    def __init__(self, connection_string, name=None, *, create=True):
+        self.name = name or unique("queue")
+        self.env = {"DRASI_QUEUE_NAME": self.name, "DRASI_QUEUE_CONNECTION": connection_string}
+        self.client = QueueClient.from_connection_string(connection_string, self.name)
+        if create:
+            self.client.create_queue()
+
+    def __len__(self):
+        """Hidden messages count too."""
+        return self.client.get_queue_properties().approximate_message_count
+
+    def send(self, messages, *, plain=False):
+        """In base64, as Drasi does, and a few at a time."""
+        texts = ((message if plain else base64.b64encode(message)).decode() for message in messages)
+        with ThreadPoolExecutor(_SENDERS) as senders:
+            list(senders.map(self.client.send_message, texts))
+
+    def visible(self):
+        """The first messages that nobody holds."""
+        return self.client.peek_messages(32)
+
+    def wait_until_empty(self, seconds=120):
+        wait_until(lambda: len(self) == 0, f"the queue {self.name} to empty", seconds)
