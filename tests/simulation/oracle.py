@@ -1,4 +1,4 @@
-"""What one key's workflows see if its changes come one at a time, in order, once. It shares no code with the product."""
+"""What a key's workflows see if its changes come singly, in order, once. It shares no code with the product."""
 
 from dataclasses import dataclass
 
@@ -78,7 +78,11 @@ class Oracle:
 
     def _raise(self, action, payload, row):
         if not self._running() and action["IfMissing"] == "Start":
-            starts = any(a["Action"] in STARTS for op in ("added", "updated", "deleted") for a in self.scenario.actions(op))
+            starts = any(
+                a["Action"] in STARTS
+                for op in ("added", "updated", "deleted")
+                for a in self.scenario.actions(op)
+            )
             self._begin(payload if starts else row)
         if self._running():
             self._see(payload)

@@ -58,13 +58,16 @@ def _configuration(index):
             chosen["IfRunning"] = draw.choice([None, None, "UseExisting", "Restart", "Park"])
             chosen["IfFinished"] = draw.choice([None, "StartAgain", "StartIfFailed", "Skip"])
         if kind in ("RaiseEvent", "CancelWorkflow"):
-            chosen["IfMissing"] = draw.choice([None, "Skip", "Park", "Start" if kind == "RaiseEvent" else None])
+            chosen["IfMissing"] = draw.choice(
+                [None, "Skip", "Park", "Start" if kind == "RaiseEvent" else None]
+            )
         return chosen | ({"When": "v > `1`"} if draw.random() < 0.15 else {})
 
     every = ["None", "StartWorkflow", "RaiseEvent", "RestartWorkflow", "TerminateWorkflow", "CancelWorkflow"]
     usual = {"Added": ["StartWorkflow"] * 12, "Updated": ["RaiseEvent"] * 8, "Deleted": every[4:] * 3}
     query = {
-        f"{op}Action": [action(likely + every) for _ in range(1 + (draw.random() < 0.15))] for op, likely in usual.items()
+        f"{op}Action": [action(likely + every) for _ in range(1 + (draw.random() < 0.15))]
+        for op, likely in usual.items()
     }
     if query["DeletedAction"][-1]["Action"] == "CancelWorkflow" and "When" not in query["DeletedAction"][-1]:
         query["AddedAction"][0]["IfRunning"] = draw.choice([None, "Wait"])
@@ -79,7 +82,9 @@ class Scenario:
         self.seed = seed
         self.options, self.config = _configuration(draw.randrange(400))
         likelihood = draw.choice([0.1, 0.25, 0.5])
-        self.faults = {fault for fault in FAULTS if draw.random() < likelihood} if faults is None else set(faults)
+        self.faults = (
+            {fault for fault in FAULTS if draw.random() < likelihood} if faults is None else set(faults)
+        )
         self.replicas = draw.randint(1, 3)
         self.in_flight = draw.choice([1, 2] if "backlog" in self.faults else [4, 32, 512])
         self.is_packed = draw.random() < 0.8
@@ -99,7 +104,7 @@ class Scenario:
         return waits and "When" not in added[0] and all(each["Action"] != "CancelWorkflow" for each in others)
 
     def _draw_history(self):
-        draw, rows = self.draw, {key: None for key in "abc"[: self.draw.randint(1, 3)]}
+        draw, rows = self.draw, dict.fromkeys("abc"[: self.draw.randint(1, 3)])
         count, gone = draw.randint(4, 14), set()
         restart_at = draw.randrange(1, count) if self.faults & {"reset", "re-bootstrap"} else None
         for version in range(1, count + 1):
@@ -129,8 +134,14 @@ class Scenario:
 
     def _may_end(self):
         """A plain raise that ends its workflow and is then repeated after a crash meets IfMissing: a stated limit."""
-        reacts = any(a.get("IfMissing") in ("Start", "Park") for op in ("added", "updated", "deleted") for a in self.actions(op))
-        return self.options["Inbox"] or not reacts or not self.faults & {"crashes", "unclear replies", "outages"}
+        reacts = any(
+            a.get("IfMissing") in ("Start", "Park")
+            for op in ("added", "updated", "deleted")
+            for a in self.actions(op)
+        )
+        return (
+            self.options["Inbox"] or not reacts or not self.faults & {"crashes", "unclear replies", "outages"}
+        )
 
     def _restart_query(self, rows):
         self._seconds += self.draw.choice([6, 60])

@@ -31,7 +31,9 @@ def simulate(seed, faults=None, crash_at=None):
             _check_key(world, key, counts)
         assert counts["repeated raises"] <= world.excuses, "a raise was repeated with no crash or lost reply"
     except AssertionError as error:
-        raise AssertionError(f"simulate({seed}, {faults}, {crash_at}) with {sorted(scenario.faults)}: {error}") from None
+        raise AssertionError(
+            f"simulate({seed}, {faults}, {crash_at}) with {sorted(scenario.faults)}: {error}"
+        ) from None
     return counts
 
 
@@ -49,7 +51,7 @@ def _check_key(world, key, counts):
             assert times == sorted(times), f"{key} saw an older row after a newer one: {run.seen}"
     if limits:
         most = max(len(scenario.actions(op)) for op in ("added", "updated", "deleted"))
-        starts = Counter((run.seen[0]["t"], run.seen[0]["op"], run.seen[0]["v"]) for run in runs if "t" in run.seen[0])
+        starts = Counter(str(run.seen[0]) for run in runs if "t" in run.seen[0])
         assert max(starts.values(), default=0) <= most, f"{key} was started twice for one change"
         counts.update(f"keys: {limit}" for limit in limits)
         return
@@ -57,7 +59,11 @@ def _check_key(world, key, counts):
     for sent in history:
         oracle.change(sent)
     for run, expected in zip(runs, oracle.runs, strict=False):
-        if run.seen != expected.seen and not scenario.options["Inbox"] and _collapsed(run.seen) == _collapsed(expected.seen):
+        if (
+            run.seen != expected.seen
+            and not scenario.options["Inbox"]
+            and _collapsed(run.seen) == _collapsed(expected.seen)
+        ):
             assert len(run.seen) > len(expected.seen), f"{key} missed a raise"
             counts["repeated raises"] += len(run.seen) - len(expected.seen)
             run.seen = expected.seen
@@ -83,12 +89,20 @@ def _limits_met(world, history):
     if scenario.options.keys() & {"Debounce", "DeleteGrace"}:
         limits.add("merged on purpose")
     everything = [sent for sent in scenario.sent if not sent.lost]
+    lost_before_reset = any(
+        sent.lost and sent.key == history[0].key and not sent.epoch for sent in scenario.sent
+    )
+    if lost_before_reset and {"reset", "toggling"} <= scenario.faults:
+        # Behind their gap, the old epoch's changes can chain on from the new epoch's by coincidence.
+        limits.add("pre-reset straggler")
     for index, sent in enumerate(history):
         stored_at = max(world.stored_at.get(id, float("inf")) for id in sent.ids)
         later = history[index + (len(sent.ids) == 1) :]
         # In a packed stream, Settle runs from the first later message of any key.
         overtakers = everything[everything.index(sent) + 1 :] if scenario.is_packed else later
-        first_overtaken = min((world.deliveries[id][0] for each in overtakers for id in each.ids), default=float("inf"))
+        first_overtaken = min(
+            (world.deliveries[id][0] for each in overtakers for id in each.ids), default=float("inf")
+        )
         row_then = history[index - 1].after if index else None
         if len(sent.ids) == 2 and sent.before != row_then:
             limits.add("two halves behind a gap")

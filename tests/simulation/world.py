@@ -157,7 +157,9 @@ class World:
 
     def _arrivals(self, sent):
         scenario, draw = self.scenario, self.draw
-        first = sent.seconds + (draw.uniform(0, draw.choice([0.1, 0.1, 3, 20])) if "reordering" in scenario.faults else 0)
+        first = sent.seconds + (
+            draw.uniform(0, draw.choice([0.1, 0.1, 3, 20])) if "reordering" in scenario.faults else 0
+        )
         if sent.seconds < scenario.last_changes_from:
             # In a backlog, a key's messages lie far apart in a queue that takes minutes to go round.
             first = draw.uniform(400, 401) if "backlog" in scenario.faults else first

@@ -65,7 +65,9 @@ class FakeEngine:
         if run.state == "RUNNING":
             # As on Dapr, where it is unset while pending and changes at each continue-as-new.
             return Status("RUNNING", f"no guide {self.calls}")
-        final = json.dumps({envelope.STATUS_FIELD: {"phase": "closed", "queued": 0, "received": run.received}})
+        final = json.dumps(
+            {envelope.STATUS_FIELD: {"phase": "closed", "queued": 0, "received": run.received}}
+        )
         failure = "RuntimeError" if run.workflow in self.WORKFLOWS else "OrchestratorNotRegisteredError"
         return Status(run.state, run.created_at, final, failure if run.state == "FAILED" else None)
 

@@ -104,9 +104,13 @@ def arrange(query: Query, record: Record, waiting: list[Waiting]) -> list[Waitin
         latest = entry.change.time_ms
     else:
         return by_position
+    if len(waiting) == 1:
+        return waiting
     # Time and sequence disagree. That is a reset, unless the rows chain all the way in another order:
     # a join's sources can have different clocks, and a reset can come within ClockSkew.
-    orders = [_by_epoch(record, waiting, query.clock_skew_ms), by_position, _by_epoch(record, waiting, 0)]
+    orders = [_by_epoch(record, waiting, query.clock_skew_ms), _by_epoch(record, waiting, 0)]
+    if by_position[0].change.sequence >= record.sequence:
+        orders.insert(1, by_position)
     return next((order for order in orders if _chains_throughout(query, record, order)), orders[0])
 
 
