@@ -11,7 +11,7 @@ STATUS_FIELD = "drasi"
 # Dapr stalls an instance for good near 4 MiB, so senders wait far below that.
 MAX_QUEUED_BYTES = 512 * 1024
 
-Kind = Literal["message", "rpc", "cancel", "nudge"]
+Kind = Literal["message", "reply", "action", "rpc", "cancel", "nudge"]
 
 
 def envelope(id: str, kind: Kind, name: str, data: Any, meta: dict[str, Any] | None = None) -> dict[str, Any]:
@@ -27,17 +27,19 @@ class InboxStatus:
     queued_bytes: int = 0
     received: Sequence[str] | None = None
     """Only in a final status: the latest ids that reached the workflow."""
+    history_is_full: bool = False
+    """The workflow must continue as new before it can take more."""
 
     @property
     def is_full(self) -> bool:
-        return self.queued_bytes > MAX_QUEUED_BYTES
+        return self.queued_bytes > MAX_QUEUED_BYTES or self.history_is_full
 
 
 def read_status(custom_status: str | None) -> InboxStatus:
     """A workflow that publishes no status of ours counts as open and empty."""
     try:
         ours = json.loads(custom_status or "")[STATUS_FIELD]
-        return InboxStatus(ours["phase"], ours["queued"], ours.get("received"))
+        return InboxStatus(ours["phase"], ours["queued"], ours.get("received"), ours.get("full", False))
     except (ValueError, LookupError, TypeError):
         return InboxStatus()
 

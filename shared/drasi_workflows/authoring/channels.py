@@ -1,0 +1,147 @@
+"""The workflow's side of pub/sub: putting actions, and the channels that buffer them."""
+
+import base64
+import copy
+from collections.abc import Callable, Collection
+from typing import Any
+
+from dapr.ext.workflow import TaskFailedError
+
+from drasi_workflows.authoring import tasks, waiting
+from drasi_workflows.authoring.inbox import Envelope
+from drasi_workflows.authoring.run import Run
+from drasi_workflows.authoring.scheduler import Steps
+from drasi_workflows.authoring.topics import GLOBAL, LOCAL, Action, Topic, Transaction, Visibility, to_json
+
+Predicate = Callable[[Action], object]
+
+
+def publication(run: Run, topic: Topic, action: Action) -> dict[str, Any]:
+    """The input of the publishing activity. Its id stays the same however often that runs."""
+    return {
+        "pubsub": topic.pubsub,
+        "topic": topic.name,
+        "id": f"{run.context.instance_id}:{run.new_id()}",
+        "raw": topic.raw,
+        "json": topic.serializer is to_json,
+        "data": base64.b64encode(topic.serializer(action)).decode(),
+    }
+
+
+class ActionChannel:
+    """Buffers actions from the time that it is opened. Each goes to one taker, oldest first."""
+
+    def __init__(self, channels: "Channels", run: Run, name: str, saved: dict[str, Any]) -> None:
+        self.name = name
+        self.saved = saved
+        """Its address, its limit, whether it has a predicate, and how many actions it dropped."""
+        self._where: Predicate | None = None
+        self._channels = channels
+        self._run = run
+        self._queue = run.inbox.queue(name)
+
+    def __len__(self) -> int:
+        return len(self._queue)
+
+    @property
+    def dropped(self) -> int:
+        """How many actions were pushed out of the full buffer."""
+        return int(self.saved["dropped"])
+
+    def take(self, *, timeout: waiting.Timeout = None) -> Steps[Action]:
+        yield from waiting.until(self._run, self._queue.__len__, timeout, f"an action on {self.name!r}")
+        return Action(**self._queue.take()["data"])
+
+    def close(self) -> Steps[None]:
+        """Stops listening and discards the buffer."""
+        self._queue.keep(lambda _: False)
+        yield from self._channels.close([self.name])
+
+    def configure(self, where: Predicate | None, limit: int | None) -> None:
+        self._where = where
+        self.saved |= {"filtered": where is not None, "limit": limit}
+        self._queue.keep(self._wants)
+        self._trim()
+
+    def offer(self, envelope: Envelope, size: int) -> None:
+        if self._wants(envelope):
+            self._queue.add(envelope | {"name": self.name}, size)
+            # A predicate is code, which no snapshot holds. Until it is back, a trim could drop a match.
+            if self._where or not self.saved["filtered"]:
+                self._trim()
+
+    def _wants(self, envelope: Envelope) -> bool:
+        try:
+            action = Action(**envelope["data"])
+            return not self._where or bool(self._where(action))
+        except Exception as error:
+            self._run.inbox.malformed += 1
+            self._run.warn("the channel %r skipped an action after a %s.", self.name, type(error).__name__)
+            return False
+
+    def _trim(self) -> None:
+        while self.saved["limit"] and len(self._queue) > self.saved["limit"]:
+            self._queue.take()
+            self.saved["dropped"] += 1
+
+
+class Channels:
+    def __init__(self, run: Run, saved: dict[str, Any], subscribed: Collection[Topic]) -> None:
+        self._run = run
+        self._subscribed = subscribed
+        self._open = {name: ActionChannel(self, run, name, each) for name, each in saved.items()}
+        run.handlers["action"] = self._accept
+
+    def save(self) -> dict[str, Any]:
+        return {name: channel.saved for name, channel in self._open.items()}
+
+    def open(
+        self, topic: Topic, where: Predicate | None, visibility: Visibility, limit: int | None, name: str
+    ) -> Steps[ActionChannel]:
+        run = self._run
+        run.scheduler.raise_if_cancelled()
+        address = topic.address(self._transaction(visibility))
+        if not any(each.address(None) == topic.address(None) for each in self._subscribed):
+            raise ValueError(
+                f"Nothing reads the topic {topic.name!r}. Call workflows.subscribe(topic) first."
+            )
+        if (limit is None and visibility is GLOBAL) or (limit is not None and limit < 1):
+            raise ValueError("Give a limit of 1 or more, such as limit=100. A GLOBAL channel must have one.")
+        if name in self._open and self._open[name].saved["address"] != address:
+            raise ValueError(f"The channel {name!r} is open with another topic or visibility. Pass name=.")
+        if name not in self._open:
+            saved = {"address": address, "dropped": 0, "listening": False}
+            self._open[name] = ActionChannel(self, run, name, saved)
+        channel = self._open[name]
+        channel.configure(where, limit)
+        if not channel.saved["listening"]:
+            listener = {"address": address, "origin": run.origin, "max": topic.max_listeners}
+            yield from tasks.call(run, tasks.LISTEN, listener, tasks.DEFAULT_RETRY)
+            channel.saved["listening"] = True
+        return channel
+
+    def close(self, names: Collection[str] | None = None) -> Steps[None]:
+        """Without names, all."""
+        closing = [name for name in self._open if names is None or name in names]
+        addresses = {self._open.pop(name).saved["address"] for name in closing}
+        addresses -= {channel.saved["address"] for channel in self._open.values()}
+        if addresses:
+            try:
+                leaver = {"addresses": sorted(addresses), "origin": self._run.origin}
+                yield from tasks.call(self._run, tasks.LEAVE, leaver)
+            except TaskFailedError:
+                self._run.warn("could not leave a topic. The subscriber removes it once it has finished.")
+
+    def _transaction(self, visibility: Visibility) -> str | None:
+        if isinstance(visibility, Transaction):
+            return visibility.id
+        if visibility not in (LOCAL, GLOBAL):
+            raise TypeError('The visibility must be LOCAL, GLOBAL or Transaction("its-id").')
+        return self._run.transaction_id if visibility is LOCAL else None
+
+    def _accept(self, envelope: Envelope, size: int) -> None:
+        if self._run.inbox.is_new(envelope["id"]):
+            for channel in self._open.values():
+                if channel.saved["address"] == envelope["name"]:
+                    # Each channel gets a copy, since a taker may change what it takes.
+                    channel.offer(copy.deepcopy(envelope), size)

@@ -1,0 +1,159 @@
+"""Starts workflows and talks to them from outside."""
+
+import json
+import uuid
+from collections.abc import Callable, Iterable
+from typing import Any, Self, TypeVar
+
+from dapr.ext.workflow import DaprWorkflowClient
+
+from drasi_workflows.authoring import delivery, payloads, remote_calls, snapshot, starting, tasks, variables
+from drasi_workflows.authoring.connection import Connection, Deadline
+from drasi_workflows.authoring.description import Description
+from drasi_workflows.authoring.errors import Closed
+from drasi_workflows.authoring.inbox import Envelope
+from drasi_workflows.authoring.machine import Machine, member_name
+from drasi_workflows.envelope import Kind, envelope
+
+M = TypeVar("M", bound=Machine)
+
+
+class Client:
+    """Blocking, and safe to share between threads. Each call gives up after `timeout_seconds`."""
+
+    def __init__(self, dapr: DaprWorkflowClient | None = None, *, timeout_seconds: float = 30) -> None:
+        self.connection = Connection(dapr or DaprWorkflowClient())
+        self.timeout_seconds = timeout_seconds
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.connection.dapr.close()
+
+    def start(
+        self,
+        workflow: tasks.Target,
+        input: Any = None,
+        *,
+        instance_id: str | None = None,
+        reuse: starting.Reuse = "never",
+        exist_ok: bool = False,
+        request_id: str | None = None,
+        transaction_id: str | None = None,
+    ) -> str:
+        """Returns the instance id. If `reuse` forbids the start, this raises `Rejected` unless `exist_ok`.
+
+        A repeat with the same `request_id` starts nothing and succeeds.
+        """
+        input = payloads.stored(input, "The input of the workflow")
+        if request_id or transaction_id or (isinstance(input, dict) and snapshot.MARK in input):
+            input = snapshot.pack(value=input, request=request_id, transaction=transaction_id)
+        id = uuid.uuid4().hex if instance_id is None else instance_id
+        starting.start(
+            self.connection,
+            tasks.name_of(workflow),
+            id,
+            input,
+            reuse=reuse,
+            exist_ok=exist_ok,
+            request_id=request_id,
+            deadline=self._deadline(),
+        )
+        return id
+
+    def send(self, instance_id: str, name: str, data: Any = None, *, id: str | None = None) -> None:
+        """Waits while the instance is full. A repeat with the same `id` is dropped."""
+        self._send(instance_id, [_envelope("message", name, data, id)])
+
+    def send_all(self, instance_id: str, name: str, items: Iterable[Any], *, id: str | None = None) -> None:
+        """One message for each item, in order, many to a raise. Their ids are `id` and a position."""
+        prefix = id or uuid.uuid4().hex
+        self._send(
+            instance_id, [_envelope("message", name, item, f"{prefix}-{n}") for n, item in enumerate(items)]
+        )
+
+    def resolve(self, var_id: str, value: Any = None, *, id: str | None = None) -> None:
+        instance_id, name = variables.split_id(var_id)
+        self._send_at_once(instance_id, _envelope("reply", name, value, id))
+
+    def reject(self, var_id: str, reason: str, *, id: str | None = None) -> None:
+        """The workflow's `get` raises `Rejected(reason)`."""
+        instance_id, name = variables.split_id(var_id)
+        self._send_at_once(instance_id, _envelope("reply", name, None, id) | {"error": str(reason)})
+
+    def cancel(self, instance_id: str, reason: Any = None) -> None:
+        """Asks the workflow to stop and compensate. It does not wait for that; `result` does."""
+        self._send_at_once(instance_id, _envelope("cancel", "", reason, None))
+
+    def terminate(self, instance_id: str) -> None:
+        """Ends the instance at once. No code runs, so nothing is compensated."""
+        self.connection.terminate(instance_id, self._deadline())
+
+    def call(
+        self,
+        instance_id: str,
+        rpc: Callable[..., Any] | str,
+        input: Any = None,
+        *,
+        request_id: str | None = None,
+    ) -> Any:
+        """Runs an RPC of a machine, once for each `request_id`. If it raises, this raises `Rejected`."""
+        request = _envelope("rpc", member_name(rpc), input, request_id)
+        return remote_calls.call(self.connection, instance_id, request, rpc, self._deadline())
+
+    def data(self, instance_id: str, machine: type[M]) -> M:
+        """The fields of a machine, running or finished."""
+        return machine.model_validate_json(json.dumps(self.call(instance_id, remote_calls.READ_DATA)))
+
+    def skip_timer(self, instance_id: str, state: Callable[..., Any] | str, timer: str | int = 0) -> None:
+        """Fires a timer now. `state` is a state or an execution id; `timer` is an id or a position."""
+        self.call(instance_id, remote_calls.SKIP_TIMER, {"state": member_name(state), "timer": timer})
+
+    def describe(self, instance_id: str) -> Description:
+        return self.connection.describe(instance_id, self._deadline())
+
+    def result(self, instance_id: str, *, timeout_seconds: float | None = None) -> Any:
+        """Waits for the result. For any other end this raises `Closed`, whose `outcome` says which."""
+        deadline = self._deadline() if timeout_seconds is None else Deadline(timeout_seconds)
+        for _ in deadline.ticks(0.0001):
+            found = self.describe(instance_id)
+            if found.outcome == "completed":
+                return found.result
+            if not found.is_running:
+                raise Closed(instance_id, found.outcome, found.error or "It has no result.")
+            self.connection.await_end(instance_id, deadline)
+        raise TimeoutError(f"Instance {instance_id!r} was still running after {deadline.seconds:g} s.")
+
+    def _deadline(self) -> Deadline:
+        return Deadline(self.timeout_seconds)
+
+    def _send(self, instance_id: str, envelopes: list[Envelope]) -> None:
+        sent = 0
+        for batch in delivery.batches(envelopes):
+            deadline = self._deadline()
+            found = delivery.await_room(self.connection, instance_id, deadline)
+            found, lost = delivery.deliver(self.connection, found, batch, deadline)
+            sent += len(batch)
+            if lost:
+                raise _unsent(found, [each for each in batch if each["id"] in lost] + envelopes[sent:])
+
+    def _send_at_once(self, instance_id: str, one: Envelope) -> None:
+        """It may be just what a full workflow is waiting for."""
+        found, lost = delivery.deliver(self.connection, self.describe(instance_id), [one], self._deadline())
+        if lost:
+            raise _unsent(found, [one])
+
+
+def _envelope(kind: Kind, name: str, data: Any, id: str | None) -> Envelope:
+    if not isinstance(name, str) or not isinstance(id, str | None):
+        raise TypeError('A name and an id must be strings, as in client.send("order-1", "Paid", data).')
+    return envelope(id or uuid.uuid4().hex, kind, name, payloads.stored(data, f"The data of the {kind}"))
+
+
+def _unsent(found: Description, envelopes: list[Envelope]) -> Closed:
+    detail = f"It will never see {len(envelopes)} of the things sent. Start an instance, or drop them."
+    return Closed(found.instance_id, found.outcome, detail, [each["data"] for each in envelopes])

@@ -1,0 +1,132 @@
+"""What a state waits for: timers, channels and their combinations."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+
+from drasi_workflows.authoring.inbox import Inbox, Message
+
+# A condition as a snapshot holds it, with absolute deadlines.
+Armed = dict[str, Any]
+ToDeadline = Callable[[timedelta | datetime], int]
+
+
+class Condition:
+    def arm(self, deadline: ToDeadline) -> Armed:
+        raise NotImplementedError
+
+
+class Timer(Condition):
+    """`Timer(hours=24)`, or `Timer(when)` with a timedelta or a datetime. An `id` names it."""
+
+    def __init__(self, when: timedelta | datetime | None = None, /, *, id: str | None = None, **units: float):
+        if (when is None) == (not units):
+            raise TypeError("Give a Timer one length, as in Timer(hours=24) or Timer(timedelta(hours=24)).")
+        self._when = timedelta(**units) if when is None else when
+        self._id = id
+
+    def arm(self, deadline: ToDeadline) -> Armed:
+        return {"timer": self._id, "at": deadline(self._when)}
+
+
+class Channel(Condition):
+    """One message of that name, from `client.send`, `flow.post` or a query's change."""
+
+    def __init__(self, name: str) -> None:
+        if not isinstance(name, str):
+            raise TypeError('A Channel takes the name of its messages, as in Channel("verify").')
+        self._name = name
+
+    def arm(self, deadline: ToDeadline) -> Armed:
+        return {"channel": self._name}
+
+
+class _Combination(Condition):
+    key: str
+
+    def __init__(self, *parts: Condition) -> None:
+        if not parts or not all(isinstance(part, Condition) for part in parts):
+            raise TypeError(f"{type(self).__name__} takes one or more of Timer, Channel, AnyOf and AllOf.")
+        self._parts = parts
+
+    def arm(self, deadline: ToDeadline) -> Armed:
+        return {self.key: [part.arm(deadline) for part in self._parts]}
+
+
+class AnyOf(_Combination):
+    """Only the part that wins takes messages, and a message beats a timer."""
+
+    key = "any"
+
+
+class AllOf(_Combination):
+    """A channel named twice needs two messages. None is taken until all parts hold."""
+
+    key = "all"
+
+
+@dataclass(frozen=True, slots=True)
+class Results:
+    """What ended a state's wait."""
+
+    messages: list[Message] = field(default_factory=list)
+    timers: list[tuple[str | None, bool]] = field(default_factory=list)
+    """Each timer's id, and whether it fired."""
+    wait_failed: bool = False
+
+    def received(self, channel: str) -> list[Message]:
+        """The messages taken from that channel. The list is empty, and so false, if there are none."""
+        return [message for message in self.messages if message.name == channel]
+
+    def fired(self, timer: str | int = 0) -> bool:
+        """By id or by position among the timers. A skipped timer has fired."""
+        return self.timers[timer_position([id for id, _ in self.timers], timer)][1]
+
+
+def timer_position(ids: list[str | None], timer: str | int) -> int:
+    if isinstance(timer, str) and timer in ids:
+        return ids.index(timer)
+    if isinstance(timer, int) and 0 <= timer < len(ids):
+        return timer
+    raise LookupError(f"There is no timer {timer!r}. Use a position below {len(ids)}, or a Timer's id.")
+
+
+def leaves(armed: Armed, kind: str) -> list[Armed]:
+    parts = armed.get("any") or armed.get("all") or ()
+    return [armed] if kind in armed else [leaf for part in parts for leaf in leaves(part, kind)]
+
+
+def match(armed: Armed, inbox: Inbox, passed: int) -> tuple[str, ...] | None:
+    """The channels to take one message each from, or None if the condition does not hold."""
+    found = None
+    for found in _ways([armed], (), inbox, passed):
+        if found:
+            break
+    return found
+
+
+def _ways(
+    needed: list[Armed], taken: tuple[str, ...], inbox: Inbox, passed: int
+) -> Iterator[tuple[str, ...]]:
+    needed, counts = needed[::-1], Counter(taken)
+    while needed:
+        part = needed.pop()
+        if "any" in part:
+            rest = needed[::-1]
+            if all(next(_ways([each], taken, inbox, passed), None) is not None for each in rest):
+                for option in part["any"]:
+                    yield from _ways([option, *rest], taken, inbox, passed)
+            return
+        if "all" in part:
+            needed += part["all"][::-1]
+        elif "channel" in part:
+            name = part["channel"]
+            counts[name] += 1
+            if counts[name] > len(inbox.queue(name)):
+                return
+            taken += (name,)
+        elif part["at"] > passed:
+            return
+    yield taken

@@ -1,0 +1,123 @@
+"""The queues of an instance, and the ids that it has seen."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, get_args
+
+from drasi_workflows.authoring import payloads
+from drasi_workflows.envelope import VERSION, Kind
+
+REMEMBERED_IDS = 1000
+_KINDS = get_args(Kind)
+
+Envelope = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    id: str
+    name: str
+    data: Any
+    meta: dict[str, Any]
+    """For a change: query, key, op and sequence."""
+
+
+def is_envelope(value: Any) -> bool:
+    return (
+        isinstance(value, dict)
+        and value.get("v") == VERSION
+        and value.get("kind") in _KINDS
+        and isinstance(value.get("id"), str)
+        and isinstance(value.get("name"), str)
+        and isinstance(value.get("meta") or {}, dict)
+    )
+
+
+class Queue:
+    def __init__(self, entries: list[list[Any]]) -> None:
+        """An entry is a size in bytes and an envelope."""
+        self.entries = deque(entries)
+        self.bytes: int = sum(entry[0] for entry in entries)
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def add(self, envelope: Envelope, size: int | None = None) -> None:
+        size = size or payloads.size(envelope)
+        self.entries.append([size, envelope])
+        self.bytes += size
+
+    def take(self) -> Envelope:
+        size, envelope = self.entries.popleft()
+        self.bytes -= size
+        return envelope  # type: ignore[no-any-return]
+
+    def take_message(self) -> Message:
+        envelope = self.take()
+        return Message(envelope["id"], envelope["name"], envelope.get("data"), envelope.get("meta") or {})
+
+    def withdraw_newest(self) -> None:
+        self.bytes -= self.entries.pop()[0]
+
+    def keep(self, wanted: Callable[[Envelope], bool]) -> None:
+        self.entries = deque(entry for entry in self.entries if wanted(entry[1]))
+        self.bytes = sum(entry[0] for entry in self.entries)
+
+
+class Inbox:
+    def __init__(self, saved: dict[str, Any]) -> None:
+        self._queues = {key: Queue(entries) for key, entries in saved.get("queues", {}).items()}
+        self._order: deque[str] = deque(saved.get("seen", ()))
+        self._seen = set(self._order)
+        self.malformed: int = saved.get("malformed", 0)
+        self.closed: list[str] = saved.get("closed", [])
+        """Names whose senders must not count on delivery."""
+
+    def save(self) -> dict[str, Any]:
+        return {
+            "queues": {key: list(queue.entries) for key, queue in self._queues.items() if queue},
+            "seen": list(self._order),
+            "malformed": self.malformed,
+            "closed": self.closed,
+        }
+
+    def queue(self, name: str, kind: Kind = "message") -> Queue:
+        if not isinstance(name, str):
+            raise TypeError(
+                f'A queue is named by a string such as "OrderChanged", not a {type(name).__name__}.'
+            )
+        key = f"{kind}/{name}"
+        if key not in self._queues:
+            self._queues[key] = Queue([])
+        return self._queues[key]
+
+    def reopen(self, name: str) -> None:
+        if name in self.closed:
+            self.closed.remove(name)
+
+    def has_seen(self, id: str) -> bool:
+        return id in self._seen
+
+    def is_new(self, id: str) -> bool:
+        """True only the first time that it is asked about an id."""
+        if id in self._seen:
+            return False
+        self._seen.add(id)
+        self._order.append(id)
+        if len(self._order) > REMEMBERED_IDS:
+            self._seen.remove(self._order.popleft())
+        return True
+
+    @property
+    def queued_bytes(self) -> int:
+        return sum(queue.bytes for queue in self._queues.values())
+
+    def unread(self) -> dict[str, int]:
+        keys = (key for key, queue in self._queues.items() if queue and key.startswith("message/"))
+        return {key.removeprefix("message/"): len(self._queues[key]) for key in keys}
+
+    def received(self) -> list[str]:
+        """The latest ids, without those that are still in a queue."""
+        unread = {envelope["id"] for queue in self._queues.values() for _, envelope in queue.entries}
+        return [id for id in self._order if id not in unread]

@@ -1,0 +1,249 @@
+"""Runs a machine: each state execution is a branch, and all else about it is data for the snapshot."""
+
+import json
+from typing import Any
+
+from drasi_workflows.authoring import conditions, payloads, remote_calls, replies, tasks
+from drasi_workflows.authoring.conditions import Armed, Condition, Results
+from drasi_workflows.authoring.decisions import Decision, decision_from
+from drasi_workflows.authoring.errors import Cancelled, ContinueAsNew, Rejected, summary
+from drasi_workflows.authoring.flow import Flow, Parts
+from drasi_workflows.authoring.inbox import Envelope
+from drasi_workflows.authoring.machine import Definition, State, member_name
+from drasi_workflows.authoring.persistence import Persistence
+from drasi_workflows.authoring.scheduler import Branch, Steps, Wait, steps_of
+
+# The state's name and input and, once wait_until has run, its armed condition under "wait".
+Execution = dict[str, Any]
+
+
+class MachineBody:
+    def __init__(self, definition: Definition) -> None:
+        self._definition = definition
+        self._persistence: Persistence | None = None
+        self._counts: dict[str, int] = {}
+        self._outputs: dict[str, Any] = {}
+        self._unstarted: list[str] = []
+        self._busy: dict[str, Branch] = {}
+        """The executions that are inside the user's code, which no snapshot can hold."""
+        self._is_over = False
+        self._error: BaseException | None = None
+
+    def steps(self, parts: Parts, value: Any) -> Steps[Any]:
+        self._parts, self._run = parts, parts.run
+        self._open(value)
+        run, main = self._run, self._run.scheduler.current
+        self._main = main
+        while not (self._is_over or main.unthrown or self._is_complete()):
+            if self._run.history.is_long and not self._busy:
+                self._cancel_states()
+                yield Wait(lambda: not main.children, cancellable=False)
+                raise ContinueAsNew(None)
+            while self._unstarted:
+                run.scheduler.spawn(self._execute(self._unstarted.pop(0)), self._on_exit)
+            yield Wait(lambda: self._needs_attention() or main.unthrown, cancellable=False)
+        run.is_ending = True
+        yield Wait(lambda: not main.children, cancellable=False)
+        run.states.clear()
+        if self._error:
+            raise self._error
+        run.scheduler.raise_if_cancelled()
+        return next(reversed(self._outputs.values()))
+
+    def next_input(self, _: Any) -> Any:
+        data = self._fields.committed
+        return {"data": data, "states": self._run.states, "counts": self._counts, "outputs": self._outputs}
+
+    def final_status(self) -> dict[str, Any]:
+        return {"data": self._fields.committed, "outputs": self._outputs} if self._persistence else {}
+
+    @property
+    def _fields(self) -> Persistence:
+        assert self._persistence
+        return self._persistence
+
+    def _open(self, value: Any) -> None:
+        definition, run = self._definition, self._run
+        if run.number:
+            self._persistence = Persistence(definition.machine, value["data"])
+            run.states, self._counts, self._outputs = value["states"], value["counts"], value["outputs"]
+            self._unstarted = list(run.states)
+        elif definition.start:
+            self._persistence = Persistence(definition.machine, "{}")
+            self._start(definition.start, value)
+        else:
+            self._persistence = Persistence(definition.machine, payloads.encoded(value or {}, "The input"))
+        self._parts.start_state = self._start
+        run.answer = self._answer
+
+    def _start(self, state: Any, input: Any) -> None:
+        name = member_name(state)
+        self._definition.state(name)
+        execution = {"state": name, "input": payloads.stored(input, f"The input of {name!r}")}
+        self._counts[name] = self._counts.get(name, 0) + 1
+        id = f"{name}-{self._counts[name]}"
+        self._run.states[id] = execution
+        self._unstarted.append(id)
+
+    def _is_complete(self) -> bool:
+        return bool(self._outputs) and not self._run.states
+
+    def _needs_attention(self) -> bool:
+        may_continue = self._run.history.is_long and not self._busy
+        return self._is_over or may_continue or bool(self._unstarted) or self._is_complete()
+
+    def _may_proceed(self) -> bool:
+        """States hold still for a continue-as-new, but never for one that a waiting state could put off."""
+        history = self._run.history
+        if not self._busy:
+            return not history.is_long
+        if not history.is_overdue:
+            return True
+        return any(wait.cancellable for branch in self._busy.values() for wait in branch.waits())
+
+    def _execute(self, id: str) -> Steps[None]:
+        run = self._run
+        execution = run.states[id]
+        state, flow = self._definition.state(execution["state"]), Flow(self._parts, id)
+        if not self._may_proceed():
+            yield Wait(self._may_proceed)
+        if "wait" not in execution:
+            self._busy[id] = run.scheduler.current
+            yield from self._arm(state, flow, execution)
+        if execution["wait"]:
+            self._busy.pop(id, None)
+            results = yield from self._await(execution["wait"])
+        else:
+            results = Results(wait_failed=execution.get("wait_failed", False))
+        self._busy[id] = run.scheduler.current
+        try:
+            decision = yield from tasks.retrying(
+                run, state.retry, lambda: self._decide(state, flow, execution, results)
+            )
+        except Exception as error:
+            if not state.recover_to:
+                raise
+            run.warn("%s failed with a %s; on to %s.", id, type(error).__name__, state.recover_to)
+            self._fields.commit_or_roll_back()
+            decision = Decision("goto", moves=((state.recover_to, execution["input"]),))
+        yield from self._apply(id, decision, flow)
+        del self._busy[id], run.states[id]
+
+    def _invoke(self, method: Any, flow: Flow, execution: Execution, *more: Any) -> Steps[Any]:
+        # A copy, so that a retry and a recovery state get the input as it was.
+        input = payloads.stored(execution["input"], "The input")
+        returned = yield from steps_of(payloads.invoke(method, (self._fields.data, flow), input, *more))
+        self._fields.commit()
+        return returned
+
+    def _arm(self, state: State, flow: Flow, execution: Execution) -> Steps[None]:
+        def attempt() -> Steps[Armed | None]:
+            condition = state.wait_until
+            if callable(condition):
+                condition = yield from self._invoke(condition, flow, execution)
+            if not isinstance(condition, Condition | None):
+                raise TypeError("A wait_until method must return a Timer, Channel, AnyOf, AllOf or None.")
+            return condition.arm(self._run.deadline) if condition else None
+
+        try:
+            execution["wait"] = yield from tasks.retrying(self._run, state.retry, attempt)
+        except Exception:
+            if not state.proceed_if_wait_fails:
+                raise
+            self._fields.commit_or_roll_back()
+            execution |= {"wait": None, "wait_failed": True}
+
+    def _await(self, armed: Armed) -> Steps[Results]:
+        inbox, scheduler = self._run.inbox, self._run.scheduler
+        timers = conditions.leaves(armed, "timer")
+        for leaf in conditions.leaves(armed, "channel"):
+            inbox.reopen(leaf["channel"])
+
+        def holds() -> bool:
+            return self._may_proceed() and conditions.match(armed, inbox, scheduler.passed) is not None
+
+        scheduler.raise_if_cancelled()
+        while not holds():
+            yield Wait(
+                holds, min((each["at"] for each in timers if each["at"] > scheduler.passed), default=None)
+            )
+        names = conditions.match(armed, inbox, scheduler.passed) or ()
+        fired = [(each["timer"], each["at"] <= scheduler.passed) for each in timers]
+        return Results([inbox.queue(name).take_message() for name in names], fired)
+
+    def _decide(self, state: State, flow: Flow, execution: Execution, results: Results) -> Steps[Decision]:
+        returned = yield from self._invoke(state.execute, flow, execution, results)
+        return decision_from(returned, execution["state"])
+
+    def _apply(self, id: str, decision: Decision, flow: Flow) -> Steps[None]:
+        self._run.scheduler.raise_if_cancelled()
+        if self._run.is_ending:
+            return
+        kind, execution = decision.kind, self._run.states[id]
+        if kind == "fail":
+            raise Rejected(decision.value)
+        if kind == "complete_if_empty":
+            kind = "force_complete" if (yield from flow.close(decision.channel)) else "goto"
+        if kind == "goto":
+            again = [(execution["state"], execution["input"])]
+            for name, input in again if decision.moves is None else decision.moves:
+                self._start(name, input)
+            return
+        self._outputs[id] = decision.value
+        if kind == "force_complete":
+            self._end()
+
+    def _on_exit(self, branch: Branch) -> None:
+        if branch.error and not (branch.was_cancelled and isinstance(branch.error, Cancelled)):
+            if self._is_over:
+                self._run.warn("a cancelled state failed: %r", summary(branch.error))
+            else:
+                self._error = branch.error
+                self._end()
+
+    def _end(self) -> None:
+        self._is_over = self._run.is_ending = True
+        self._cancel_states()
+
+    def _cancel_states(self) -> None:
+        for branch in self._main.children:
+            branch.cancel()
+
+    def _answer(self, request: Envelope) -> str:
+        parts, run = self._parts, self._run
+        name, input = request["name"], request.get("data")
+        before = (run.user_status, [*parts.compensations.entries], dict(self._counts), len(self._unstarted))
+        parts.posted.clear()
+        try:
+            # A state that waits in mid-method may have written, and its writes are not this RPC's to undo.
+            if self._busy:
+                self._fields.commit()
+        except (TypeError, ValueError) as error:
+            return replies.refusal(summary(error))
+        try:
+            reply = replies.result(self._run_rpc(name, input), name)
+            self._fields.commit()
+        except (Exception, Cancelled) as error:
+            run.user_status, parts.compensations.entries, self._counts, unstarted = before
+            while len(self._unstarted) > unstarted:
+                del run.states[self._unstarted.pop()]
+            for queue in parts.posted:
+                queue.withdraw_newest()
+            self._fields.roll_back()
+            return replies.refusal(summary(error))
+        return reply
+
+    def _run_rpc(self, name: str, input: Any) -> Any:
+        if name == remote_calls.READ_DATA:
+            return json.loads(self._fields.committed)
+        if name == remote_calls.SKIP_TIMER:
+            return self._skip_timer(input["state"], input["timer"])
+        return payloads.invoke(self._definition.rpc(name), (self._fields.data, Flow(self._parts)), input)
+
+    def _skip_timer(self, state: str, timer: str | int) -> None:
+        for id, execution in self._run.states.items():
+            if state in (id, execution["state"]) and execution.get("wait") and id not in self._busy:
+                timers = conditions.leaves(execution["wait"], "timer")
+                timers[conditions.timer_position([each["timer"] for each in timers], timer)]["at"] = 0
+                return
+        raise LookupError(f"{state!r} is not waiting. The current states are: {', '.join(self._run.states)}.")

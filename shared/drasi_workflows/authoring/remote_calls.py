@@ -1,0 +1,68 @@
+"""The caller's side of an RPC, which also covers a machine that has finished."""
+
+import json
+from datetime import UTC, datetime
+from typing import Any, NoReturn
+
+from drasi_workflows.authoring import delivery, payloads, replies
+from drasi_workflows.authoring.connection import Connection, Deadline
+from drasi_workflows.authoring.description import Description
+from drasi_workflows.authoring.errors import Closed, Rejected, summary
+from drasi_workflows.authoring.inbox import Envelope
+from drasi_workflows.authoring.machine import Definition, owner_of
+from drasi_workflows.authoring.persistence import Persistence
+
+READ_DATA = "drasi.data"
+SKIP_TIMER = "drasi.skip_timer"
+
+
+def call(connection: Connection, instance_id: str, request: Envelope, rpc: object, deadline: Deadline) -> Any:
+    found, reply = delivery.ask(connection, instance_id, request, deadline)
+    if reply is None and request["id"] in (found.inbox.received or ()):
+        reply = json.loads(replies.LOST)
+    if reply is None:
+        return _call_finished(found, request, rpc)
+    if "error" in reply:
+        raise Rejected(reply["error"])
+    return reply["result"]
+
+
+def _closed(found: Description) -> Closed:
+    detail = "A finished machine answers only RPCs that change nothing, given as in Signup.verify."
+    return Closed(found.instance_id, found.outcome, detail)
+
+
+class _FinishedFlow:
+    """The part of `Flow` that changes nothing."""
+
+    def __init__(self, found: Description) -> None:
+        readable = {"instance_id": found.instance_id, "status": found.status, "now": datetime.now(UTC)}
+        vars(self).update(readable, execution_id=None, is_replaying=False, _found=found)
+
+    def unread(self, name: str) -> int:
+        return int(vars(self)["_found"].published["unread"].get(name, 0))
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise _closed(vars(self)["_found"])
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise _closed(vars(self)["_found"])
+
+
+def _call_finished(found: Description, request: Envelope, rpc: object) -> Any:
+    saved, machine = found.published.get("data"), owner_of(rpc)
+    if saved and request["name"] == READ_DATA:
+        return json.loads(saved)
+    if not (saved and machine):
+        raise _closed(found)
+    fields = Persistence(machine, saved)
+    try:
+        method = Definition(machine).rpc(request["name"])
+        result = payloads.invoke(method, (fields.data, _FinishedFlow(found)), request["data"])
+        if fields.commit():
+            raise _closed(found)
+        return payloads.stored(result, "The result of the RPC")
+    except Closed:
+        raise
+    except Exception as error:
+        raise Rejected(summary(error)) from error

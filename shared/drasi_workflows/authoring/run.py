@@ -1,0 +1,173 @@
+"""One run of an instance, from its start or last snapshot: its state, and the loop that yields to Dapr."""
+
+import json
+import logging
+from collections.abc import Callable, Generator
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from dapr.ext.workflow import DaprWorkflowContext, when_any
+
+from drasi_workflows.authoring import payloads
+from drasi_workflows.authoring.history import History
+from drasi_workflows.authoring.inbox import Envelope, Inbox, is_envelope
+from drasi_workflows.authoring.replies import Replies, refusal
+from drasi_workflows.authoring.scheduler import Scheduler, Steps
+from drasi_workflows.envelope import INBOX_EVENT, STATUS_FIELD
+
+log = logging.getLogger("drasi_workflows.authoring")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_NAIVE_EPOCH = _EPOCH.replace(tzinfo=None)
+MICROSECOND = timedelta(microseconds=1)
+
+
+def moment(microseconds: int) -> datetime:
+    return _EPOCH + microseconds * MICROSECOND
+
+
+class Run:
+    def __init__(
+        self, context: DaprWorkflowContext, saved: dict[str, Any], history: History, root: Steps[Any]
+    ) -> None:
+        self.context = context
+        self.history = history
+        self.began = self.now
+        self.scheduler = Scheduler(root, self.began)
+        self.inbox = Inbox(saved.get("inbox", {}))
+        self.replies = Replies(saved.get("replies", {}))
+        self.number: int = saved.get("number", 0)
+        self.origin: int = saved.get("origin", self.began)
+        """When the instance started. It tells this use of the instance id from earlier ones."""
+        self.transaction_id: str = saved.get("transaction") or context.instance_id
+        self.user_status: str = saved.get("status", "null")
+        self.is_ending = False
+        self.is_listening = True
+        self.waiter: Any = None
+        self.handlers: dict[str, Callable[[Envelope, int], None]] = {"rpc": self._call}
+        """By kind of envelope, for all but plain messages."""
+        self.answer: Callable[[Envelope], str] = _not_a_machine
+        self.states: dict[str, Any] = {}
+        """A machine's executions, by id."""
+        self._request_id: str | None = saved.get("request")
+        self._serial: int = saved.get("serial", 0)
+        self._timers: dict[int, Any] = {}
+        self._warned_of_history = False
+
+    def save(self) -> dict[str, Any]:
+        return {
+            "inbox": self.inbox.save(),
+            "replies": self.replies.save(),
+            "number": self.number + 1,
+            "origin": self.origin,
+            "transaction": self.transaction_id,
+            "status": self.user_status,
+            "request": self._request_id,
+            "serial": self._serial,
+        }
+
+    @property
+    def now(self) -> int:
+        """In microseconds since 1970, like every deadline."""
+        return (self.context.current_utc_datetime.replace(tzinfo=None) - _NAIVE_EPOCH) // MICROSECOND
+
+    def deadline(self, when: timedelta | datetime) -> int:
+        if isinstance(when, timedelta):
+            return self.now + when // MICROSECOND
+        if isinstance(when, datetime) and when.tzinfo:
+            return (when - _EPOCH) // MICROSECOND
+        raise TypeError("Give a timedelta, such as timedelta(minutes=5), or a datetime with a time zone.")
+
+    def new_id(self) -> str:
+        """Never the same twice for this instance id, even if the id is used again."""
+        self._serial += 1
+        return f"{self.origin:x}-{self._serial}"
+
+    def warn(self, text: str, *values: object) -> None:
+        if not self.context.is_replaying:
+            log.warning(f"Instance %r: {text}", self.context.instance_id, *values)
+
+    def drive(self) -> Generator[Any, Any, None]:
+        """Returns when the root branch has exited."""
+        scheduler = self.scheduler
+        while True:
+            scheduler.settle()
+            if scheduler.root.done:
+                return
+            # Dapr keeps only the status that the latest replay set, so every pass sets it.
+            self.publish()
+            yield when_any(self._tasks())
+            for deadline in [deadline for deadline, timer in self._timers.items() if timer.is_complete]:
+                del self._timers[deadline]
+                scheduler.passed = max(scheduler.passed, deadline)
+                self.history.add_step()
+            if self.waiter and self.waiter.is_complete:
+                body = self.waiter.get_result()
+                self._accept(body if isinstance(body, list) else [body])
+                # Only now, so that no continue-as-new leaves the rest of the list behind.
+                self.waiter = None
+
+    def _tasks(self) -> list[Any]:
+        waits = list(self.scheduler.root.waits())
+        # Dapr cannot withdraw a timer, so one is made only if none that exists fires in time.
+        earliest = min((wait.deadline for wait in waits if wait.deadline is not None), default=None)
+        if earliest is not None and not any(deadline <= earliest for deadline in self._timers):
+            self._timers[earliest] = self.context.create_timer(moment(earliest))
+        # Nor a waiter: a second one would leave the first to swallow an event.
+        if self.is_listening and not self.waiter:
+            self.waiter = self.context.wait_for_external_event(INBOX_EVENT)
+        tasks = [self.waiter, *self._timers.values(), *(wait.task for wait in waits)]
+        return [task for task in tasks if task]
+
+    def _accept(self, envelopes: list[Any]) -> None:
+        inbox = self.inbox
+        sizes = [payloads.size(envelope) for envelope in envelopes]
+        self.history.add_step(sum(sizes))
+        for position, (envelope, size) in enumerate(zip(envelopes, sizes, strict=True)):
+            if not is_envelope(envelope):
+                inbox.malformed += 1
+                self.warn("skipped a malformed envelope. Send with Client, or build it with envelope().")
+            elif envelope["kind"] == "message":
+                if inbox.is_new(envelope["id"]):
+                    inbox.queue(envelope["name"]).add(envelope, size)
+            else:
+                # What came earlier in the list takes effect first, as if it had been raised on its own.
+                if position:
+                    self.scheduler.settle()
+                if self.scheduler.root.done:
+                    return
+                self.handlers[envelope["kind"]](envelope, size)
+
+    def _call(self, request: Envelope, _: int) -> None:
+        id = request["id"]
+        if self.inbox.has_seen(id):
+            self.replies.repeat(id, self.now)
+        elif not self.is_ending and self.inbox.is_new(id):
+            self.replies.add(id, self.answer(request), self.now)
+
+    def publish(self, **final: Any) -> None:
+        inbox = self.inbox
+        ours: dict[str, Any] = {
+            "phase": "closing" if self.is_ending or inbox.closed else "open",
+            "queued": inbox.queued_bytes,
+        }
+        if inbox.closed and not self.is_ending:
+            ours["closed"] = inbox.closed
+        if self.history.is_full:
+            ours["full"] = True
+            if not self._warned_of_history:
+                self._warned_of_history = True
+                self.warn("its history is full, so senders wait. Call flow.continue_as_new() sooner.")
+        if inbox.malformed:
+            ours["malformed"] = inbox.malformed
+        if self._request_id:
+            ours["request"] = self._request_id
+        if self.states:
+            ours["states"] = list(self.states)[:20]
+        if replies := self.replies.shown(self.now):
+            ours["replies"] = replies
+        text = json.dumps(ours | final)
+        self.context.set_custom_status(f'{{"{STATUS_FIELD}": {text}, "status": {self.user_status}}}')
+
+
+def _not_a_machine(_: Envelope) -> str:
+    return refusal("This instance runs a function, and only a Machine has RPCs. Use client.send().")

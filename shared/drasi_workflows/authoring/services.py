@@ -1,0 +1,81 @@
+"""What the kit does outside workflow code: its own activities, and the connections that they share."""
+
+import base64
+import threading
+from typing import Any
+
+from dapr.clients import DaprClient
+from dapr.ext.workflow import WorkflowActivityContext, WorkflowRuntime
+
+from drasi_workflows.authoring import tasks
+from drasi_workflows.authoring.client import Client
+from drasi_workflows.authoring.connection import Deadline
+from drasi_workflows.authoring.listeners import Listeners
+
+
+class NonRetryableError(Exception):
+    """Dapr knows an error that is not worth a retry by this name."""
+
+
+class Services:
+    """Connects on first use, so that a module of workflows can be imported without a sidecar."""
+
+    def __init__(self, client: Client | None, dapr: DaprClient | None, state_store: str) -> None:
+        self.is_subscribed = False
+        self._client = client
+        self._dapr = dapr
+        self._state_store = state_store
+        self._lock = threading.Lock()
+
+    @property
+    def client(self) -> Client:
+        with self._lock:
+            self._client = self._client or Client()
+            return self._client
+
+    @property
+    def dapr(self) -> DaprClient:
+        with self._lock:
+            self._dapr = self._dapr or DaprClient()
+            return self._dapr
+
+    @property
+    def listeners(self) -> Listeners:
+        return Listeners(self.dapr, self._state_store)
+
+    def register(self, runtime: WorkflowRuntime) -> None:
+        def raise_envelope(_: WorkflowActivityContext, input: dict[str, Any]) -> None:
+            self.client.connection.raise_event(input["to"], [input["envelope"]], Deadline(10))
+
+        def publish(_: WorkflowActivityContext, input: dict[str, Any]) -> None:
+            data, metadata = base64.b64decode(input["data"]), {"cloudevent.id": input["id"]}
+            if input["raw"]:
+                metadata = {"rawPayload": "true"}
+            kind = "application/json" if input["json"] else "application/octet-stream"
+            self.dapr.publish_event(input["pubsub"], input["topic"], data, metadata, data_content_type=kind)
+
+        def listen(context: WorkflowActivityContext, input: dict[str, Any]) -> None:
+            self._listen(input["address"], context.workflow_id, input["origin"], input["max"])
+
+        def leave(context: WorkflowActivityContext, input: dict[str, Any]) -> None:
+            for address in input["addresses"]:
+                self.listeners.remove(address, {context.workflow_id: input["origin"]})
+
+        runtime.register_activity(raise_envelope, name=tasks.RAISE)
+        runtime.register_activity(publish, name=tasks.PUBLISH)
+        runtime.register_activity(listen, name=tasks.LISTEN)
+        runtime.register_activity(leave, name=tasks.LEAVE)
+
+    def _listen(self, address: str, instance_id: str, origin: int, most: int) -> None:
+        if not self.is_subscribed:
+            raise NonRetryableError("No topic is being read. Call workflows.start(), not runtime.start().")
+        listeners = self.listeners
+        if listeners.add(address, instance_id, origin, most):
+            return
+        members = listeners.read(address).items()
+        listeners.remove(address, {id: at for id, at in members if not self.client.describe(id).is_running})
+        if not listeners.add(address, instance_id, origin, most):
+            raise NonRetryableError(
+                f"The topic already has {most} listeners with this visibility. "
+                "Listen to one transaction each, or raise the topic's max_listeners."
+            )

@@ -1,0 +1,153 @@
+"""Registers functions and machines with Dapr's workflow runtime."""
+
+import signal
+import threading
+from collections.abc import Callable, Generator
+from datetime import timedelta
+from typing import Any, TypedDict, TypeVar, Unpack, overload
+
+from dapr.clients import DaprClient
+from dapr.ext.workflow import DaprWorkflowContext, WorkflowRuntime, alternate_name
+
+from drasi_workflows.authoring import history, tasks
+from drasi_workflows.authoring.client import Client
+from drasi_workflows.authoring.compensation import Order, checked_order
+from drasi_workflows.authoring.interpreter import MachineBody
+from drasi_workflows.authoring.lifecycle import Body, FunctionBody, Lifecycle, Settings
+from drasi_workflows.authoring.machine import Definition, Machine
+from drasi_workflows.authoring.services import Services
+from drasi_workflows.authoring.subscriber import Subscriber
+from drasi_workflows.authoring.topics import Topic
+
+F = TypeVar("F", bound=Callable[..., Any])
+M = TypeVar("M", bound=type[Machine])
+
+
+class Options(TypedDict, total=False):
+    timeout: timedelta
+    """Counted from the instance's start, across every continue-as-new."""
+    compensation_order: Order
+    compensate_within_timeout: bool
+    """Start no compensation once the timeout has passed."""
+    history_steps: int
+
+
+class Workflows:
+    """`client` and `dapr` are needed only if the sidecar is not the one that the environment names.
+
+    `state_store` keeps the listeners of topics. A history is long after `history_steps`.
+    """
+
+    def __init__(
+        self,
+        runtime: WorkflowRuntime,
+        *,
+        state_store: str = "statestore",
+        history_steps: int = history.DEFAULT_STEPS,
+        client: Client | None = None,
+        dapr: DaprClient | None = None,
+    ) -> None:
+        self.runtime = runtime
+        self._history_steps = history_steps
+        self._names: set[str] = set()
+        self._subscribers: dict[Topic, Subscriber] = {}
+        self._services = Services(client, dapr, state_store)
+        self._services.register(runtime)
+
+    def activity(self, function: F) -> F:
+        """Registers an ordinary Dapr activity, `function(context, input)`, and leaves it callable."""
+        self.runtime.register_activity(function)
+        return function
+
+    @overload
+    def workflow(self, function: F, /) -> F: ...
+    @overload
+    def workflow(self, /, *, name: str | None = None, **options: Unpack[Options]) -> Callable[[F], F]: ...
+    def workflow(
+        self, function: F | None = None, /, *, name: str | None = None, **options: Unpack[Options]
+    ) -> F | Callable[[F], F]:
+        """Registers `function(flow, input)`. Other workflows can still run it in line, with `yield from`."""
+
+        def register(function: F) -> F:
+            if isinstance(function, type) or not callable(function):
+                raise TypeError(
+                    "@workflows.workflow goes on a function. For a class, use @workflows.machine."
+                )
+            if name:
+                alternate_name(name)(function)
+            self._register(tasks.name_of(function), lambda: FunctionBody(function), options)
+            return function
+
+        return register(function) if function else register
+
+    @overload
+    def machine(self, machine: M, /) -> M: ...
+    @overload
+    def machine(self, /, **options: Unpack[Options]) -> Callable[[M], M]: ...
+    def machine(self, machine: M | None = None, /, **options: Unpack[Options]) -> M | Callable[[M], M]:
+        """Registers a subclass of `Machine` as a workflow with the name of the class."""
+
+        def register(machine: M) -> M:
+            definition = Definition(machine)
+            self._register(machine.__name__, lambda: MachineBody(definition), options)
+            return machine
+
+        return register(machine) if machine else register
+
+    def subscribe(self, topic: Topic, *, start: tasks.Target | None = None) -> Topic:
+        """Lets workflows open channels on the topic. With `start`, each action also starts that workflow."""
+        if any(each.address(None) == topic.address(None) for each in self._subscribers):
+            raise ValueError(f"The topic {topic.name!r} is already subscribed. Subscribe to it once.")
+        if self._services.is_subscribed:
+            raise ValueError(f"Subscribe to the topic {topic.name!r} before workflows.start().")
+        self._subscribers[topic] = Subscriber(self._services, topic, tasks.name_of(start) if start else None)
+        return topic
+
+    def start(self) -> None:
+        """Starts the runtime and reads the subscribed topics, in the background."""
+        self._services.is_subscribed = True
+        self.runtime.start()
+        try:
+            for subscriber in self._subscribers.values():
+                subscriber.start()
+        except BaseException:
+            self.shutdown()
+            raise
+
+    def shutdown(self) -> None:
+        for subscriber in self._subscribers.values():
+            subscriber.stop()
+        self.runtime.shutdown()
+
+    def serve(self) -> None:
+        """For a program that only hosts workflows: starts, and shuts down on Ctrl-C or SIGTERM."""
+        stopped = threading.Event()
+        self.start()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: stopped.set())
+        while not stopped.wait(1):
+            pass
+        self.shutdown()
+
+    def _register(self, name: str, body: Callable[[], Body], options: Options) -> None:
+        if unknown := options.keys() - Options.__optional_keys__:
+            known = ", ".join(sorted(Options.__optional_keys__))
+            raise TypeError(f"{name}: there is no option {min(unknown)!r}. Use one of: {known}.")
+        settings = Settings(
+            options.get("timeout"),
+            checked_order(options.get("compensation_order", "reverse")),
+            options.get("compensate_within_timeout", False),
+            options.get("history_steps", self._history_steps),
+            self._names,
+            self._subscribers.keys(),
+        )
+        if not isinstance(settings.timeout, timedelta | None):
+            raise TypeError(f"{name}: the timeout must be a timedelta, such as timedelta(hours=1).")
+        if settings.history_steps < 1:
+            raise ValueError(f"{name}: history_steps must be 1 or more.")
+
+        def orchestrate(context: DaprWorkflowContext, input: Any) -> Generator[Any, Any, Any]:
+            return Lifecycle(context, input, body(), settings).live()
+
+        self.runtime.register_workflow(orchestrate, name=name)
+        self._names.add(name)
