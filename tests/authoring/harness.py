@@ -14,7 +14,7 @@ from dapr.ext.workflow import DaprWorkflowClient, RetryPolicy, WorkflowRuntime
 
 from drasi_workflows.authoring import Client, Closed, Workflows
 from drasi_workflows.envelope import INBOX_EVENT
-from drasi_workflows.local import wait_until
+from drasi_workflows.local import component, wait_until
 
 PATIENCE_SECONDS = 60
 _serial = itertools.count()
@@ -22,6 +22,10 @@ _serial = itertools.count()
 
 def attempts(count, pause=timedelta(milliseconds=1)):
     return RetryPolicy(first_retry_interval=pause, max_number_of_attempts=count)
+
+
+def pubsub(redis):
+    return component("pubsub", "pubsub.redis", redisHost=f"127.0.0.1:{redis.port}", concurrency="1")
 
 
 def connect(sidecar, timeout_seconds=PATIENCE_SECONDS):

@@ -1,6 +1,7 @@
 """What the kit does outside workflow code: its own activities, and the connections that they share."""
 
 import base64
+import re
 import threading
 from typing import Any
 
@@ -11,6 +12,9 @@ from drasi_workflows.authoring import tasks
 from drasi_workflows.authoring.client import Client
 from drasi_workflows.authoring.connection import Deadline
 from drasi_workflows.authoring.listeners import Listeners
+
+# Dapr reads JSON into floats, which would round such a number. Text passes through unchanged.
+_LONG_INTEGER = re.compile(rb"[\[ ]-?\d{16,}[,\]}]")
 
 
 class NonRetryableError(Exception):
@@ -51,7 +55,9 @@ class Services:
             data, metadata = base64.b64decode(input["data"]), {"cloudevent.id": input["id"]}
             if input["raw"]:
                 metadata = {"rawPayload": "true"}
-            kind = "application/json" if input["json"] else "application/octet-stream"
+            kind = "application/octet-stream"
+            if input["json"]:
+                kind = "text/plain" if _LONG_INTEGER.search(data) else "application/json"
             self.dapr.publish_event(input["pubsub"], input["topic"], data, metadata, data_content_type=kind)
 
         def listen(context: WorkflowActivityContext, input: dict[str, Any]) -> None:

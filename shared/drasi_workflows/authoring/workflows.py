@@ -4,7 +4,7 @@ import signal
 import threading
 from collections.abc import Callable, Generator
 from datetime import timedelta
-from typing import Any, TypedDict, TypeVar, Unpack, overload
+from typing import Any, Self, TypedDict, TypeVar, Unpack, overload
 
 from dapr.clients import DaprClient
 from dapr.ext.workflow import DaprWorkflowContext, WorkflowRuntime, alternate_name
@@ -53,6 +53,13 @@ class Workflows:
         self._subscribers: dict[Topic, Subscriber] = {}
         self._services = Services(client, dapr, state_store)
         self._services.register(runtime)
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.shutdown()
 
     def activity(self, function: F) -> F:
         """Registers an ordinary Dapr activity, `function(context, input)`, and leaves it callable."""

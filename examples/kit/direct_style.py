@@ -1,0 +1,30 @@
+from datetime import timedelta
+
+from dapr.ext.workflow import WorkflowRuntime
+
+from drasi_workflows.authoring import Client, Workflows
+
+workflows = Workflows(WorkflowRuntime())
+client = Client()
+
+
+@workflows.activity
+def request(context, booking):
+    # Another service would do this, perhaps days later.
+    client.resolve(booking["reply_to"], f"{booking['what']}-17")
+
+
+def reserve(flow, what):
+    reply = flow.var()
+    yield from flow.call(request, {"what": what, "reply_to": reply.id})
+    return (yield from reply.get())
+
+
+@workflows.workflow(timeout=timedelta(days=1))
+def trip(flow):
+    return (yield from flow.all_of(*(reserve(flow, what) for what in ("car", "hotel", "flight"))))
+
+
+if __name__ == "__main__":
+    with workflows, client:
+        print(client.result(client.start(trip)))

@@ -1,0 +1,148 @@
+import io
+import json
+from dataclasses import asdict
+
+import fastavro
+import pytest
+
+from drasi_workflows.authoring import GLOBAL, LOCAL, Action, Topic, Transaction
+from drasi_workflows.local import wait_until
+from tests.authoring.harness import App, Kit, pubsub
+from tests.support import servers
+
+FIELDS = [{"name": "transaction_id", "type": "string"}, {"name": "payload", "type": "long"}]
+SCHEMA = fastavro.parse_schema({"type": "record", "name": "Reading", "fields": FIELDS})
+
+
+def to_avro(action):
+    buffer = io.BytesIO()
+    fastavro.schemaless_writer(buffer, SCHEMA, asdict(action))
+    return buffer.getvalue()
+
+
+def from_avro(data):
+    return Action(**fastavro.schemaless_reader(io.BytesIO(data), SCHEMA))
+
+
+EVENTS = Topic("pubsub", "events")
+SCARCE = Topic("pubsub", "scarce", max_listeners=1)
+DEAD = Topic("pubsub", "events-dead-letter", deserializer=lambda data: Action("dead", data.decode()))
+AVRO = [
+    Topic("pubsub", f"avro-{raw}", deserializer=from_avro, serializer=to_avro, raw=raw)
+    for raw in (False, True)
+]
+
+
+@pytest.fixture(scope="module")
+def topics_app(dapr, redis):
+    app = App(
+        dapr.sidecar("kit-topics", [servers.redis_store("statestore", redis, actors=True), pubsub(redis)])
+    )
+    for topic in (EVENTS, SCARCE, DEAD, *AVRO):
+        app.workflows.subscribe(topic)
+    with app.running():
+        yield app
+
+
+@pytest.fixture(params=[50, 1], ids=["usual", "continuing"])
+def kit(topics_app, request):
+    return Kit(topics_app, request.param)
+
+
+def listen(kit, topic, count, **options):
+    """Once told to go, it returns `count` payloads and how many were dropped."""
+
+    @kit.workflow
+    def listener(flow, got):
+        channel = yield from flow.channel(topic, **options)
+        flow.status = "listening"
+        while got is None or len(got) < count:
+            if flow.history_is_long:
+                flow.continue_as_new(got)
+            if got is None:
+                got = (yield from flow.receive("go")).data
+            else:
+                got.append((yield from channel.take()).payload)
+        return [got, channel.dropped]
+
+    id = kit.client.start(listener)
+    kit.await_status(id, "listening")
+    return id
+
+
+def put(kit, topic, *actions):
+    @kit.workflow
+    def producer(flow):
+        for transaction_id, payload in actions:
+            yield from flow.put(topic, payload, transaction_id=transaction_id)
+
+    kit.run(producer)
+
+
+def heard(kit, id):
+    kit.client.send(id, "go", [])
+    return kit.client.result(id)
+
+
+def test_each_visibility_sees_its_own_actions_and_a_predicate_picks_among_them(kit):
+    local = listen(kit, EVENTS, 1, visibility=LOCAL)
+    given = listen(kit, EVENTS, 2, visibility=Transaction("t"), where=lambda action: action.payload % 2)
+    everything = listen(kit, EVENTS, 6, visibility=GLOBAL, limit=10)
+    put(kit, EVENTS, ("other", 0), ("t", 1), ("t", 2), ("t", "no number"), (local, 2**53 + 1), ("t", 5))
+    expected = [[2**53 + 1], [1, 5], [0, 1, 2, "no number", 2**53 + 1, 5]]
+    assert [heard(kit, id)[0] for id in (local, given, everything)] == expected
+    assert kit.app.workflows._services.listeners.read(EVENTS.address(None)) == {}
+
+
+def test_a_full_buffer_drops_and_counts_the_oldest(kit):
+    bounded, witness = (
+        listen(kit, EVENTS, 2, visibility=GLOBAL, limit=2),
+        listen(kit, DEAD, 1, visibility=Transaction("dead")),
+    )
+    put(kit, EVENTS, *(("t", n) for n in range(5)))
+    kit.app.dapr.publish_event("pubsub", "events", b"unreadable", data_content_type="text/plain")
+    assert heard(kit, witness)[0] == ["unreadable"]
+    assert heard(kit, bounded) == [[3, 4], 3]
+
+
+@pytest.mark.parametrize("topic", AVRO, ids=["cloudevent", "raw"])
+def test_avro_goes_through_a_custom_deserializer(kit, topic):
+    id = listen(kit, topic, 2)
+    put(kit, topic, (id, -70_000), (id, 255))
+    assert heard(kit, id)[0] == [-70_000, 255]
+
+
+def test_an_action_delivered_again_is_seen_once(kit):
+    id = listen(kit, EVENTS, 2)
+    for event in ("first", "first", "second"):
+        body = json.dumps({"transaction_id": id, "payload": event})
+        kit.app.dapr.publish_event(
+            "pubsub", "events", body, {"cloudevent.id": event}, data_content_type="application/json"
+        )
+    assert heard(kit, id)[0] == ["first", "second"]
+
+
+def test_a_distributed_compensation_is_published_in_the_sagas_transaction(kit):
+    @kit.workflow
+    def saga(flow):
+        if not flow.continued:
+            flow.add_compensation(EVENTS, {"campaign": (yield from flow.call(kit.note, 7))})
+        if flow.history_is_long:
+            flow.continue_as_new()
+        raise ValueError
+
+    id = listen(kit, EVENTS, 1)
+    kit.client.start(saga, transaction_id=id)
+    assert heard(kit, id)[0] == [{"campaign": 7}]
+
+
+def test_listeners_are_capped_and_a_terminated_one_gives_up_its_place(kit):
+    first = listen(kit, SCARCE, 1, visibility=GLOBAL, limit=1)
+    assert "max_listeners" in kit.failure(
+        kit.workflow(lambda flow: flow.channel(SCARCE, visibility=GLOBAL, limit=1))
+    )
+    assert "must have one" in kit.failure(kit.workflow(lambda flow: flow.channel(SCARCE, visibility=GLOBAL)))
+    kit.client.terminate(first)
+    kit.client.terminate(listen(kit, SCARCE, 1, visibility=GLOBAL, limit=1))
+    put(kit, SCARCE, ("t", 1))
+    wait_until(lambda: not kit.app.workflows._services.listeners.read(SCARCE.address(None)), "the pruning")
