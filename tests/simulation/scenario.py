@@ -36,6 +36,7 @@ class Sent:
     after: dict | None
     seconds: float
     epoch: int
+    sequence: int
     bodies: list
     """Two, where an unpacked update travels as an add and a delete."""
     ids: list
@@ -155,7 +156,7 @@ class Scenario:
         draw = self.draw
         self._sequence += draw.choice([1, 1, 1, 1, 1, 2])
         self._seconds += draw.choice([0.002, 0.002, 0.05, 1, 20])
-        sent = Sent(key, before, after, self._seconds, self._epoch, [], [])
+        sent = Sent(key, before, after, self._seconds, self._epoch, self._sequence, [], [])
         if self.is_packed:
             sent.bodies = [messages.packed(self._sequence, before, after, time_ms=sent.time_ms)]
         else:

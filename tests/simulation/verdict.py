@@ -110,6 +110,10 @@ def _limits_met(world, history):
         chains = any(each.before == row_then or (len(each.ids) == 2 and row_then is None) for each in ahead)
         if chains and stored_at - first_overtaken > _SETTLE_SECONDS:
             limits.add("overtaken where the row returns")
+        numbers_before_reset = {each.sequence for each in scenario.sent if each.epoch < sent.epoch}
+        follows_on = any(each.sequence - 1 in numbers_before_reset for each in ahead)
+        if follows_on and stored_at - first_overtaken > _SETTLE_SECONDS:
+            limits.add("numbers follow on across a reset")
         if any(_went_round(world.deliveries[id], stored_at) for each in later for id in each.ids):
             limits.add("missing when its gap was crossed")
         after_reset = [id for each in everything if each.epoch > sent.epoch for id in each.ids]

@@ -1,6 +1,7 @@
 """An event loop whose clock jumps to the next timer, so that hours of waiting take no time."""
 
 import asyncio
+import functools
 
 from tests.support.messages import EPOCH_MS
 
@@ -34,3 +35,13 @@ def clock():
 def run(coroutine):
     with asyncio.Runner(loop_factory=VirtualLoop) as runner:
         return runner.get_loop().run_until_complete(coroutine)
+
+
+def in_virtual_time(test):
+    """For an async test."""
+
+    @functools.wraps(test)
+    def synchronous(*arguments, **fixtures):
+        return run(test(*arguments, **fixtures))
+
+    return synchronous

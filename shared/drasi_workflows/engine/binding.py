@@ -8,7 +8,7 @@ import msgspec
 from drasi_workflows import telemetry
 from drasi_workflows.engine.grpc_calls import GrpcCalls
 from drasi_workflows.engine.workflow_api import WorkflowApi, explain
-from drasi_workflows.errors import Unavailable
+from drasi_workflows.errors import Unavailable, Unusable
 from drasi_workflows.sidecar import Reply, Sidecar
 from drasi_workflows.text import quoted
 
@@ -44,5 +44,9 @@ class BindingEngine(WorkflowApi):
             raise Unavailable(
                 f"The binding {quoted(self._name)} reached no workflow API. It must be a bindings.http "
                 "component whose url is the owner's running sidecar, ending in /v1.0/workflows/dapr."
+            )
+        if body and reply.status == 400 and b"ERR_MALFORMED_REQUEST" in reply.body:
+            raise Unusable(
+                f"refused by Dapr: the binding took no such call ({reply.error_code}). Is it too large?"
             )
         raise explain(reply, f"call the binding {quoted(self._name)}", repeatable=method == "GET")

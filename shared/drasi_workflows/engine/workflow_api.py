@@ -10,7 +10,12 @@ from drasi_workflows.errors import Unavailable, Unclear, Unusable
 from drasi_workflows.sidecar import Reply
 
 _MISSING = (b"ERR_INSTANCE_ID_NOT_FOUND", b"no such instance exists")
-_REFUSED = (b"ERR_BODY_READ", b"ERR_INSTANCE_ID_INVALID", b"ERR_INSTANCE_ID_TOO_LONG", b"larger than max")
+_REFUSED = (
+    b"ERR_BODY_READ",
+    b"ERR_INSTANCE_ID_INVALID",
+    b"ERR_INSTANCE_ID_TOO_LONG",
+    b"larger than max",
+)
 _NO_WORKER = (b"did not find address for actor", b"failed to lookup actor")
 _NOT_YET = (b"already awaiting an activity result", b"cannot recreate workflow")
 

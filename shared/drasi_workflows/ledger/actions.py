@@ -149,6 +149,9 @@ def _signals(query: Query, record: Record, action: Action, change: Change, turn:
             step.inbox = query.inbox
             if action.if_missing == "Start":
                 step.fallback = _fallback(query, action, step)
+        # Once this row has ended or started a run under the id, a finished one is no longer a stranger's.
+        if action.by_key and action.follows_start and (kind != "raise" or step.fallback):
+            record.instances.setdefault(slot, target)
         steps.append(step)
     return steps
 

@@ -81,6 +81,8 @@ def move(query: Query, record: Record, change: Change, *, chained: bool, proven:
     elif not proven:
         absent = change.before is None and record.snapshot is None
         keep_stretch(record, Stretch(("absent" if absent else "chained") if chained else "gap", here, there))
+    if record.snapshot and not may_predate_snapshot(query, record, change):
+        record.snapshot = None
     record.sequence, record.time_ms = there
     record.ids = [change.id]
     if change.time_ms > record.high_ms:

@@ -21,6 +21,9 @@ _MAX_BATCH = 16
 _MAX_INBOX_BATCH = 200
 _MAX_BATCH_BYTES = 256 * 1024
 
+# A few numbers can follow on by chance across a reset, so a gap that only they explain still waits for Settle.
+_CONVINCING_RUN = 32
+
 _DEBOUNCED = "debounced: it went into the next update"
 _RETURNED = "returned: the row came back within DeleteGrace"
 
@@ -81,17 +84,15 @@ def advance(
         change = entry.change
         run = run_of(change.sequence) if run_of and change.whole else None
         proven = _is_proven(query, record, change, run)
-        if not chained and _is_in_row(query, record, change):
+        if not chained and record.snapshot and _is_in_row(query, record, queue):
             _absorb(query, record, queue.popleft().change)
             continue
-        if not proven:
-            if not chained and query.reorder_window_ms and not _has_gone_round(queue):
+        if not (chained and proven):
+            if not (chained or proven) and query.reorder_window_ms and not _has_gone_round(queue):
                 return Pause()
-            # Whatever is missing before a run was overtaken when the run began.
-            settled_ms = min(entry.seen_ms, run.since_ms if run else now_ms) + query.settle_ms
-            if settled_ms > now_ms:
+            if (settled_ms := _settled_ms(query, entry, run, chained)) > now_ms:
                 return Pause(settled_ms, settling=True)
-            if not chained and positions.is_stale(query, record, change):
+            if not (chained or proven) and positions.is_stale(query, record, change):
                 _skip_stale(query, record, queue.popleft().change)
                 continue
         count = 2 if not change.whole and _has_other_half(queue) else 1
@@ -158,10 +159,19 @@ def _has_gone_round(queue: deque[Waiting]) -> bool:
     return any(entry.rounds >= ROUNDS_TO_CROSS for entry in queue)
 
 
-def _is_in_row(query: Query, record: Record, change: Change) -> bool:
-    """Whether `reconcile` has already brought the row to where this change leads."""
-    return positions.may_predate_snapshot(query, record, change) and same_row(
-        change.after, record.row, query.ignored
+def _settled_ms(query: Query, entry: Waiting, run: Run | None, chained: bool) -> int:
+    if run and (chained or entry.change.sequence - run.first >= _CONVINCING_RUN):
+        # Whatever is missing before the run was overtaken when the run began.
+        return min(entry.seen_ms, run.since_ms) + query.settle_ms
+    return entry.seen_ms + query.settle_ms
+
+
+def _is_in_row(query: Query, record: Record, queue: deque[Waiting]) -> bool:
+    """Whether `reconcile` has already brought the row to where the first change, or one after it, leads."""
+    return any(
+        positions.may_predate_snapshot(query, record, entry.change)
+        and same_row(entry.change.after, record.row, query.ignored)
+        for entry in islice(queue, MAX_WAITING)
     )
 
 

@@ -1,0 +1,129 @@
+"""One contract, for both routes on two versions of Dapr, and for the fake that the simulation uses."""
+
+import asyncio
+import json
+from types import SimpleNamespace
+
+import pytest
+
+from drasi_workflows.config import Route
+from drasi_workflows.engine.api import InstanceExists, InstanceMissing
+from drasi_workflows.errors import Unusable
+from drasi_workflows.local import build_program, workflow_binding
+from tests.support.fakes import FakeEngine
+from tests.support.installs import DAPRD_VERSIONS
+from tests.support.stack import Stack, connection_to, unique
+
+ROUTES = [(route, version) for version in DAPRD_VERSIONS for route in ("sidecar", "binding")]
+
+
+@pytest.fixture(scope="module", params=[*ROUTES, ("fake", "")], ids="-".join)
+def place(request, dapr):
+    route, version = request.param
+    if route == "fake":
+        yield SimpleNamespace(route=route)
+        return
+    daprd = build_program("daprd", version)
+    with Stack(dapr, daprd=daprd, token="owner's token") as stack:
+        assert stack.sidecar.metadata()["runtimeVersion"] == version
+        sidecar = stack.sidecar
+        if route == "binding":
+            binding = workflow_binding("owner", sidecar.http_port, sidecar.token)
+            sidecar = dapr.sidecar(unique(), [binding], daprd=daprd, token="our token")
+        yield SimpleNamespace(route=route, stack=stack, sidecar=sidecar)
+        sidecar.process.kill()
+
+
+@pytest.fixture
+async def engine(place):
+    if place.route == "fake":
+        place.fake = FakeEngine()
+        yield place.fake
+        return
+    connection = connection_to(place.sidecar)
+    yield connection.engine(Route(binding="owner" if place.route == "binding" else None))
+    await connection.close()
+
+
+async def reaches(engine, instance, state):
+    async with asyncio.timeout(60):
+        while (status := await engine.status(instance)).state != state:
+            await asyncio.sleep(0.02)
+    return status
+
+
+def runs_of(place, instance):
+    if place.route == "fake":
+        return [run.seen for run in place.fake.runs]
+    return place.stack.runs(instance)[instance]
+
+
+async def test_payloads_arrive_intact_and_in_order(engine, place, name):
+    values = [
+        {"big": 9007199254740993, "whole": 2.0},
+        "text",
+        '{"a": 1}',
+        0,
+        None,
+        ["é\u2028<"],
+        2**70,
+        {"last": True},
+    ]
+    instance = f"{name}-müller"
+    await engine.start("Follow", instance, json.dumps(values[0], separators=(",", ":")).encode())
+    for value in values[1:]:
+        await engine.raise_event(instance, "Changed", json.dumps(value).encode())
+    assert (await reaches(engine, instance, "COMPLETED")).finished
+    assert repr(runs_of(place, instance)) == repr([values])
+
+
+async def test_a_missing_instance_is_told_from_an_outage(engine, name):
+    assert await engine.status(name) is None
+    for payload in (b"1", b"9007199254740993"):
+        with pytest.raises(InstanceMissing):
+            await engine.raise_event(name, "a b/c?", payload)
+    for output in (None, b"1"):
+        with pytest.raises(InstanceMissing):
+            await engine.terminate(name, output)
+
+
+async def test_a_running_id_is_refused(engine, name):
+    await engine.start("Follow", name, b"1")
+    await reaches(engine, name, "RUNNING")
+    with pytest.raises(InstanceExists):
+        await engine.start("Follow", name, b"2")
+
+
+async def test_a_finished_id_drops_calls_but_runs_again_under_a_new_creation_time(engine, place, name):
+    await engine.start("Once", name, b"1")
+    first = await reaches(engine, name, "COMPLETED")
+    await engine.raise_event(name, "Changed", b"2")
+    await engine.terminate(name, None)
+    assert await engine.status(name) == first
+    await engine.start("Once", name, b"3")
+    assert (await engine.status(name)).created_at != first.created_at
+    assert (await reaches(engine, name, "COMPLETED")).created_at != first.created_at
+    assert runs_of(place, name) == [[1], [3]]
+
+
+async def test_an_unknown_name_is_accepted_and_fails_unlike_a_workflow_that_throws(engine, name):
+    await engine.start("No such/name", name, b"1")
+    await engine.start("Follow", f"{name}-throws", b'{"fail": true}')
+    assert (await reaches(engine, name, "FAILED")).unregistered
+    assert not (await reaches(engine, f"{name}-throws", "FAILED")).unregistered
+
+
+@pytest.mark.parametrize("output", [None, {"why": "gone"}, 0, {}, False])
+async def test_a_terminate_ends_it_and_the_sidecar_route_carries_the_output(engine, place, name, output):
+    await engine.start("Follow", name, b"1")
+    await engine.terminate(name, None if output is None else json.dumps(output).encode())
+    await reaches(engine, name, "TERMINATED")
+    if place.route == "sidecar":
+        assert repr(place.stack.output(name)) == repr(output)
+
+
+@pytest.mark.parametrize("start", [b'["', b'[9007199254740993,"'])
+async def test_a_payload_over_the_limit_is_refused_for_good(engine, name, start):
+    with pytest.raises(Unusable, match="refused by Dapr"):
+        await engine.start("Follow", name, start + b"x" * 5_000_000 + b'"]')
+    assert await engine.status(name) is None
