@@ -1,10 +1,11 @@
 """Starts placement, the scheduler, sidecars and workflow apps, and stops them all again."""
 
 import json
+import sqlite3
 import tempfile
 import urllib.request
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -13,6 +14,7 @@ from drasi_workflows.errors import SetupError
 from drasi_workflows.local.components import Component, sqlite_store
 from drasi_workflows.local.process import Process, free_port, port_is_free
 from drasi_workflows.local.programs import find_program
+from drasi_workflows.local.signals import uninterrupted
 
 _HOST = "127.0.0.1"
 # The default name resolver, mDNS, would announce the sidecar on the network. Workflows need no resolver.
@@ -63,6 +65,17 @@ class LocalSidecar:
         return bool(connected and found.get("actorRuntime", {}).get("hostReady"))
 
 
+@contextmanager
+def _claimed(folder: Path) -> Iterator[None]:
+    """A second scheduler on the same data would wait for ever. SQLite's lock works on every system."""
+    with closing(sqlite3.connect(folder / "lock", timeout=0, check_same_thread=False)) as lock:
+        try:
+            lock.execute("BEGIN EXCLUSIVE")
+        except sqlite3.OperationalError:
+            raise SetupError(f"{folder} is in use by another Dapr. Stop that, or choose another.") from None
+        yield
+
+
 class LocalDapr:
     """A context manager. Without a `folder`, all state is in a temporary one and is removed at the end."""
 
@@ -74,7 +87,7 @@ class LocalDapr:
     def __enter__(self) -> Self:
         placement, scheduler = find_program("placement"), find_program("scheduler")
         self._placement_port, self._scheduler_port = free_port(), free_port()
-        with self._cleanup:
+        try:
             temporary = tempfile.TemporaryDirectory(prefix="drasi-workflows-")
             self._scratch = Path(self._cleanup.enter_context(temporary))
             self.folder = (self._kept_folder or self._scratch).resolve()
@@ -82,6 +95,7 @@ class LocalDapr:
                 self.folder.mkdir(parents=True, exist_ok=True)
             except OSError as error:
                 raise SetupError(f"Cannot keep state in {self.folder}: {error.strerror}.") from None
+            self._cleanup.enter_context(_claimed(self.folder))
             self.placement = self._start_service(
                 placement, self._placement_port, f"--initial-cluster=dapr-placement-0={_HOST}:{free_port()}"
             )
@@ -93,9 +107,12 @@ class LocalDapr:
                 f"--etcd-initial-cluster=dapr-scheduler-server-0=http://{_HOST}:{free_port()}",
                 f"--override-broadcast-host-port={_HOST}:{self._scheduler_port}",
             )
-            self._cleanup = self._cleanup.pop_all()
+        except BaseException:
+            self.__exit__()
+            raise
         return self
 
+    @uninterrupted()
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
@@ -119,7 +136,8 @@ class LocalDapr:
             if not port_is_free(port):
                 raise SetupError(f"Port {port} is in use. Stop the program that holds it, or choose another.")
         resources = Path(tempfile.mkdtemp(dir=self._scratch))
-        (resources / "components.yaml").write_text("\n---\n".join(map(json.dumps, components)))
+        for index, resource in enumerate(components):
+            (resources / f"{index}.yaml").write_text(json.dumps(resource))
         configuration = self._scratch / "configuration.yaml"
         configuration.write_text(json.dumps(_CONFIGURATION))
         command: list[str | Path] = [
@@ -169,5 +187,6 @@ class LocalDapr:
 
     def _start_service(self, program: Path, port: int, *flags: str) -> Process:
         common = [f"--listen-address={_HOST}", f"--port={port}", "--enable-metrics=false", "--log-level=warn"]
+        # Dapr 1.17 and 1.18 ignore this address, and serve /healthz, but nothing else, on all of them.
         health = [f"--healthz-listen-address={_HOST}", f"--healthz-port={free_port()}"]
         return self.run([program, *common, *health, *flags])

@@ -2,14 +2,17 @@
 
 import os
 import random
+import signal
 import socket
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Self, TypeVar
 
 from drasi_workflows.errors import SetupError
+from drasi_workflows.local.signals import uninterrupted
 
 T = TypeVar("T")
 
@@ -54,14 +57,19 @@ class Process:
         log: Path | None,
         env: Mapping[str, str] | None = None,
         user: str | None = None,
+        cwd: Path | None = None,
     ) -> None:
         """With no `log`, the process writes to our own terminal."""
         self.command = [str(part) for part in command]
         self.log = log
         self._env = {**os.environ, **(env or {})}
         self._user = user
+        self._cwd = cwd
         self._child: subprocess.Popen[bytes] | None = None
+        self._has_group = False
+        """Whether its process group may still exist. Once it is gone, the number can be anybody's."""
 
+    @uninterrupted()
     def start(self) -> Self:
         output = self.log.open("ab") if self.log else None
         try:
@@ -74,7 +82,9 @@ class Process:
                 stderr=output,
                 start_new_session=True,
                 user=self._user,
+                cwd=self._cwd,
             )
+            self._has_group = True
         except OSError as error:
             raise SetupError(f"Cannot run {self.command[0]}: {error.strerror}.") from None
         finally:
@@ -96,15 +106,31 @@ class Process:
                 f"`{name}` exited with code {self.exit_code} while we waited for {what}.\n{tail}"
             )
 
-    def stop(self, seconds: float = 2) -> None:
-        if self._child:
-            self._child.terminate()
-            try:
+    def wait(self, seconds: float) -> bool:
+        """Whether it has exited by then."""
+        with suppress(subprocess.TimeoutExpired):
+            if self._child:
                 self._child.wait(seconds)
-            except subprocess.TimeoutExpired:
-                self.kill()
+        return self.exit_code is not None
+
+    @uninterrupted()
+    def stop(self, seconds: float = 2) -> None:
+        """Also ends what the process has started, such as the app behind a shell script."""
+        if self._child and self._has_group:
+            _end_group(self._child, force=False)
+            self.wait(seconds)
+            self.kill()
 
     def kill(self) -> None:
-        if self._child:
-            self._child.kill()
+        if self._child and self._has_group:
+            _end_group(self._child, force=True)
             self._child.wait()
+            self._has_group = False
+
+
+def _end_group(leader: subprocess.Popen[bytes], *, force: bool) -> None:
+    if os.name != "posix":
+        return leader.kill()
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader.pid, signal.SIGKILL if force else signal.SIGTERM)
+    return None

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
@@ -11,6 +10,7 @@ from pathlib import Path
 import platformdirs
 
 from drasi_workflows.errors import SetupError
+from drasi_workflows.local.process import Process
 
 # The 1.17 scheduler serves both versions of daprd.
 VERSIONS = {"daprd": "1.18.12", "placement": "1.18.12", "scheduler": "1.17.21"}
@@ -59,18 +59,16 @@ def build_program(name: str, version: str) -> Path:
 
 
 def _go(module: str, label: str, *arguments: str) -> None:
-    began = time.monotonic()
-    with subprocess.Popen(
-        ["go", *arguments], cwd=module, env=os.environ | _GO_SETTINGS, stderr=subprocess.PIPE, text=True
-    ) as go:
-        while True:
-            try:
-                _, errors = go.communicate(timeout=_PROGRESS_SECONDS)
-                break
-            except subprocess.TimeoutExpired:
-                _say(f"  {label}, {time.monotonic() - began:.0f} s")
-    if go.returncode:
-        raise SetupError(f"{label}: `go {arguments[0]}` failed:\n{errors[-2000:]}")
+    began, log = time.monotonic(), Path(module, "go.log")
+    go = Process(["go", *arguments], log, _GO_SETTINGS | {"GOTMPDIR": module}, cwd=Path(module))
+    try:
+        go.start()
+        while not go.wait(_PROGRESS_SECONDS):
+            _say(f"  {label}, {time.monotonic() - began:.0f} s")
+    finally:
+        go.stop()
+    if go.exit_code:
+        raise SetupError(f"{label}: `go {arguments[0]}` failed:\n{log.read_text(errors='replace')[-2000:]}")
 
 
 def _say(text: str) -> None:

@@ -2,18 +2,22 @@
 
 import asyncio
 import hmac
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 
 from aiohttp import web
 
 from drasi_workflows.changes.formats import MAX_MESSAGE_BYTES
-from drasi_workflows.errors import DrasiWorkflowsError, SetupError, Unavailable
+from drasi_workflows.errors import DrasiWorkflowsError, RetryLater, SetupError, Unavailable
 from drasi_workflows.reaction import Reaction
 from drasi_workflows.telemetry import warn_now_and_then
 from drasi_workflows.timing import pauses
+from drasi_workflows.transports.redis_streams import PubSub, outlast
 
 _ROUTE = "/changes"
+_RETRY_ROUTE = "/retries"
+_REQUEUE_SECONDS = 0.5
 
 
 def health_routes(reaction: Reaction) -> list[web.RouteDef]:
@@ -31,6 +35,10 @@ def health_routes(reaction: Reaction) -> list[web.RouteDef]:
 
 
 def subscription_routes(reaction: Reaction, pubsub: str, token: str | None) -> list[web.RouteDef]:
+    retry_topic = f"{reaction.config.name}-retries"
+    topics = {f"{query}-results": _ROUTE for query in reaction.config.queries} | {retry_topic: _RETRY_ROUTE}
+    broker = PubSub(pubsub)
+
     def authorize(request: web.Request) -> None:
         given = request.headers.get("dapr-api-token", "").encode(errors="surrogateescape")
         if token and not hmac.compare_digest(given, token.encode()):
@@ -38,23 +46,35 @@ def subscription_routes(reaction: Reaction, pubsub: str, token: str | None) -> l
 
     async def subscribe(request: web.Request) -> web.Response:
         authorize(request)
-        topics = [f"{query}-results" for query in reaction.config.queries]
         return web.json_response(
-            [{"pubsubname": pubsub, "topic": topic, "route": _ROUTE} for topic in topics]
+            [{"pubsubname": pubsub, "topic": topic, "route": route} for topic, route in topics.items()]
         )
 
     async def receive(request: web.Request) -> web.Response:
         authorize(request)
+        body = await request.read()
+        handle = partial(reaction.handle, body, traceparent=request.headers.get("traceparent"), serial=True)
         try:
-            await reaction.handle(
-                await request.read(), traceparent=request.headers.get("traceparent"), serial=True
-            )
+            if await broker.drops_hand_backs():
+                await handle_or_requeue(handle, body, again=request.path == _RETRY_ROUTE)
+            else:
+                await handle()
         except DrasiWorkflowsError as error:
             warn_now_and_then(f"Handed back: {error}")
             return web.json_response({"status": "RETRY"})
         return web.json_response({"status": "SUCCESS"})
 
-    return [web.get("/dapr/subscribe", subscribe), web.post(_ROUTE, receive)]
+    async def handle_or_requeue(handle: Callable[[], Awaitable[None]], body: bytes, *, again: bool) -> None:
+        """An outage holds up the stream, which keeps its order. Anything else must let other messages pass."""
+        try:
+            await outlast(Unavailable, handle)
+        except RetryLater as error:
+            if again:
+                warn_now_and_then(f"Handed back: {error}")
+                await asyncio.sleep(_REQUEUE_SECONDS)
+            await outlast(Unavailable, partial(broker.publish, retry_topic, body))
+
+    return [web.get("/dapr/subscribe", subscribe), web.post(_ROUTE, receive), web.post(_RETRY_ROUTE, receive)]
 
 
 @asynccontextmanager
@@ -62,7 +82,7 @@ async def serving(routes: list[web.RouteDef], host: str, port: int) -> AsyncIter
     """On leaving, requests under way may finish."""
     app = web.Application(client_max_size=2 * MAX_MESSAGE_BYTES)
     app.add_routes(routes)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=15)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=15, handler_cancellation=True)
     await runner.setup()
     try:
         try:

@@ -60,9 +60,8 @@ async def _topic(request, function):
 
 
 async def _service_bus(request, function):
-    await function.invoke(
-        TypedData(bytes=await request.read()), DeliveryCount=int(request.match_info["count"])
-    )
+    count = int(request.match_info["count"])
+    await function.invoke(TypedData(bytes=await request.read()), DeliveryCount=count, UserProperties={})
     return web.Response()
 
 

@@ -1,0 +1,113 @@
+"""The function app as a whole in the real worker: start-up, what it registers, and what is published."""
+
+import json
+import shutil
+import subprocess
+from fnmatch import fnmatch
+from pathlib import Path
+
+import pytest
+
+from drasi_workflows.errors import SetupError
+from tests.end_to_end.running import no_dapr
+from tests.host import Host
+from tests.support import installs
+from tests.support.installs import ROOT
+from tests.support.messages import document, packed
+
+SERVICE_BUS = {"DRASI_SERVICE_BUS_QUEUE": "changes", "DRASI_SERVICE_BUS_CONNECTION": "unused"}
+TOPIC = {"DRASI_TOPIC_NAME": "changes", "DRASI_PUBSUB_NAME": "pubsub"}
+HTTP = {"DRASI_HTTP_ROUTE": "drasi"}
+
+
+def start_up_error(configuration, env):
+    with pytest.raises(SetupError) as failure, Host(configuration, env):
+        pass
+    return str(failure.value)
+
+
+def test_a_bad_configuration_stops_start_up_and_says_what_to_do(stack, queue):
+    error = start_up_error(document(UpdatedAction="RaiseEvent"), stack.env | queue.env)
+    assert "reaction.yaml: queries.orders.UpdatedAction: RaiseEvent needs an EventName" in error
+
+
+def test_a_state_store_that_the_sidecar_lacks_stops_start_up(stack, queue):
+    error = start_up_error(document(properties={"StateStoreName": "ledger"}), stack.env | queue.env)
+    assert 'no such component as "ledger"' in error
+
+
+def test_a_topic_without_its_pubsub_stops_start_up(stack):
+    assert "set DRASI_PUBSUB_NAME" in start_up_error(document(), stack.env | {"DRASI_TOPIC_NAME": "changes"})
+
+
+def test_with_no_trigger_configured_the_error_names_the_queue_setting(stack):
+    assert "DRASI_QUEUE_NAME does not exist" in start_up_error(document(), stack.env)
+
+
+@pytest.mark.parametrize(
+    ("settings", "function"),
+    [(SERVICE_BUS, "on_service_bus_message"), (TOPIC, "on_topic_message"), (HTTP, "on_http_request")],
+)
+def test_a_trigger_registers_only_with_its_settings_even_while_dapr_is_down(settings, function):
+    with Host(document(), settings | no_dapr()) as host:
+        assert list(host.functions()) == [function]
+
+
+def test_all_triggers_register_side_by_side(stack, queue):
+    with Host(document(), stack.env | queue.env | SERVICE_BUS | TOPIC | HTTP) as host:
+        triggers = sorted(each["trigger"]["type"] for each in host.functions().values())
+    assert triggers == [
+        "daprTopicTrigger",
+        "httpTrigger",
+        "queueTrigger",
+        "queueTrigger",
+        "serviceBusTrigger",
+    ]
+
+
+def test_without_a_ledger_the_poison_queue_is_left_alone(stack, queue):
+    starts_only = document(properties={"StateStoreName": None}, UpdatedAction=None, DeletedAction=None)
+    with Host(starts_only, stack.env | queue.env) as host:
+        assert list(host.functions()) == ["on_queue_message"]
+
+
+def test_host_json_outlasts_an_outage_of_24_hours():
+    queues = json.loads((ROOT / "host.json").read_text())["extensions"]["queues"]
+    hours, minutes, seconds = map(int, queues["visibilityTimeout"].split(":"))
+    between_deliveries = hours * 3600 + minutes * 60 + seconds
+    assert (queues["maxDequeueCount"] - 1) * between_deliveries > 24 * 3600
+
+
+def published_files():
+    """As Core Tools picks them. Each of our patterns names a file or a folder, at any depth."""
+    patterns = (ROOT / ".funcignore").read_text().split()
+    assert not any("/" in pattern or pattern.startswith("!") for pattern in patterns)
+    folders = [ROOT]
+    for folder in folders:
+        for path in folder.iterdir():
+            if not any(fnmatch(path.name, pattern) for pattern in patterns):
+                if path.is_dir():
+                    folders.append(path)
+                else:
+                    yield path.relative_to(ROOT)
+
+
+def test_the_published_files_and_the_sample_settings_are_enough_to_run(stack, queue, name, tmp_path):
+    files = list(published_files())
+    for file in files:
+        (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / file, tmp_path / file)
+    sample = json.loads((ROOT / "local.settings.sample.json").read_text())["Values"]
+    config = tmp_path / sample["REACTION_CONFIG"]
+    config.write_text(config.read_text().replace("FollowOrder", "Follow").replace("order-", f"{name}-"))
+    order = {"orderId": name}
+    queue.send([packed(1, None, order, query="open-orders")])
+
+    with Host(None, sample | stack.env | queue.env, app=tmp_path):
+        stack.expect(f"{name}-", {name: [[order]]})
+
+    assert queue.env.keys() <= sample.keys()
+    assert Path("requirements.txt") in files
+    assert not {"tests", "infra", ".venv", ".git", "local.settings.json"} & {file.parts[0] for file in files}
+    probe = [installs.worker_python(), "-I", "-c", "import drasi_workflows"]
+    assert b"ModuleNotFoundError" in subprocess.run(probe, capture_output=True, timeout=60).stderr
