@@ -1,0 +1,45 @@
+"""A worker that a test can kill. Its slow activity ends when a file appears."""
+
+import time
+from pathlib import Path
+
+from dapr.ext.workflow import TaskFailedError, WorkflowRuntime
+
+from drasi_workflows.authoring import Workflows
+from drasi_workflows.local import wait_until
+
+workflows = Workflows(WorkflowRuntime())
+
+
+@workflows.activity
+def greet(_, text):
+    if not text:
+        raise ValueError("nobody to greet")
+    return f"Hello, {text}!"
+
+
+@workflows.activity
+def slow(_, folder):
+    Path(folder, f"attempt-{time.time_ns()}").touch()
+    wait_until(Path(folder, "finish").exists, "leave to finish")
+    return "finished"
+
+
+@workflows.workflow
+def chain(flow, text):
+    try:
+        return (yield from flow.call(greet, (yield from flow.call(greet, text))))
+    except TaskFailedError as error:
+        return [error.details.error_type, error.details.message]
+
+
+@workflows.workflow
+def background(flow, folder):
+    def meanwhile():
+        flow.status = (yield from flow.receive("ping")).data
+
+    return (yield from flow.all_of(flow.call(slow, folder), meanwhile()))[0]
+
+
+if __name__ == "__main__":
+    workflows.serve()

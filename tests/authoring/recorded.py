@@ -1,0 +1,118 @@
+"""The workflows whose histories are in histories/. Never change them: add new ones.
+
+`python -m tests.authoring.recorded <release>` records every turn that Dapr gives them, and their answers.
+"""
+
+import json
+import sys
+from datetime import timedelta
+from pathlib import Path
+from unittest import mock
+
+from dapr.ext.workflow._durabletask.worker import _OrchestrationExecutor
+from google.protobuf.json_format import MessageToDict
+
+from drasi_workflows.authoring import (
+    AnyOf,
+    Channel,
+    Machine,
+    Timer,
+    Topic,
+    complete_if_empty,
+    goto,
+    rpc,
+    state,
+)
+from drasi_workflows.local import LocalDapr, wait_until
+from tests.authoring.harness import App, pubsub
+from tests.support import servers
+
+HISTORIES = Path(__file__).with_name("histories")
+TOPIC = Topic("pubsub", "recorded")
+
+
+def order(flow):
+    channel = yield from flow.channel(TOPIC, limit=5)
+    if not flow.continued:
+        flow.add_compensation("work", (yield from flow.call("work", "held")))
+        flow.add_compensation(TOPIC, "undo")
+        yield from flow.put(TOPIC, "sent")
+        yield from flow.any_of(flow.receive("never"), flow.sleep(timedelta(milliseconds=5)))
+        flow.continue_as_new()
+    answers = yield from flow.all_of(channel.take(), flow.var("approval").get(), flow.receive("change"))
+    flow.status = [answers[0].payload, answers[1], answers[2].data, (yield from flow.close("change"))]
+    yield from flow.sleep(timedelta(hours=1))
+
+
+class Tally(Machine):
+    total: int = 0
+
+    @state(start=True, wait_until=AnyOf(Timer(hours=1), Channel("amount")))
+    def count(self, flow, _, results):
+        for message in results.messages:
+            self.total += yield from flow.call("work", message.data)
+        return complete_if_empty("amount", self.total) if results.fired() else goto(self.count)
+
+    @rpc
+    def add(self, flow, amount):
+        flow.post("amount", amount)
+
+
+def register(workflows):
+    workflows.subscribe(TOPIC)
+    workflows.workflow(timeout=timedelta(days=1))(order)
+    workflows.machine(history_steps=4)(Tally)
+
+
+def answer(results):
+    """What a turn tells Dapr. Only the parts of a snapshot and a status that every release must agree on."""
+    actions = [MessageToDict(action) for action in results.actions]
+    for action in actions:
+        end = action.get("completeWorkflow", {})
+        if "CONTINUED" in end.get("workflowStatus", ""):
+            end["result"] = json.loads(end["result"])["value"]
+    return {"actions": actions, "status": json.loads(results.encoded_custom_status or "{}").get("status")}
+
+
+def _play(client):
+    client.start(order, instance_id="order")
+    client.send("order", "change", 1, id="change-1")
+    client.resolve("order|approval", "yes", id="approval-1")
+    wait_until(lambda: client.describe("order").status, "the order's status")
+    client.cancel("order", "deleted")
+    wait_until(lambda: client.describe("order").outcome == "cancelled", "the cancel")
+    client.start(Tally, instance_id="tally")
+    for amount in (1, 2, 3):
+        client.call("tally", Tally.add, amount)
+    wait_until(lambda: client.describe("tally").states == ["count-4"], "the fourth count")
+    client.skip_timer("tally", "count")
+    assert client.result("tally") == 6
+
+
+def record(release):
+    turns, execute = [], _OrchestrationExecutor.execute
+
+    def recording(executor, instance_id, old, new, *more, **options):
+        results = execute(executor, instance_id, old, new, *more, **options)
+        events = {"old": [*map(MessageToDict, old)], "new": [*map(MessageToDict, new)]}
+        turns.append({"instance": instance_id, **events, "answer": answer(results)})
+        return results
+
+    with (
+        servers.redis() as redis,
+        LocalDapr() as dapr,
+        mock.patch.object(_OrchestrationExecutor, "execute", recording),
+    ):
+        app = App(
+            dapr.sidecar("recorded", [servers.redis_store("statestore", redis, actors=True), pubsub(redis)])
+        )
+        app.workflows.runtime.register_activity(lambda _, value: value, name="work")
+        register(app.workflows)
+        with app.running():
+            _play(app.client)
+    with (HISTORIES / f"{release}.jsonl").open("x") as file:
+        file.writelines(json.dumps(turn, separators=(",", ":")) + "\n" for turn in turns)
+
+
+if __name__ == "__main__":
+    record(sys.argv[1])
