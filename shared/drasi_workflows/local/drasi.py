@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
@@ -25,19 +26,24 @@ class LocalQuery:
 
     async def write(self, id: str, properties: Mapping[str, Any], *, time_ms: int | None = None) -> None:
         """Inserts or replaces a node."""
-        change: Any = {"op": "update" if id in self._present else "insert", "id": id, "labels": [self._label]}
+        op = "update" if id in self._present else "insert"
         self._present.add(id)
-        when = {"effective_from": time_ms} if time_ms else {}
-        await self._drasi.push_change(_SOURCE, change | {"properties": properties} | when)
+        await self._push(op, id, time_ms, properties=properties)
 
     async def delete(self, id: str) -> None:
         self._present.discard(id)
-        await self._drasi.push_change(_SOURCE, {"op": "delete", "id": id, "labels": [self._label]})
+        await self._push("delete", id, None)
 
     async def take(self, count: int) -> list[bytes]:
         """The query's next events, as messages."""
         async with asyncio.timeout(_EVENT_SECONDS):
             return [await self.events.get() for _ in range(count)]
+
+    async def _push(self, op: str, id: str, time_ms: int | None, **content: object) -> None:
+        # With no time, a change dates from 1970, and whatever `drasi.trueFor` waits for has long passed.
+        when = time_ms or time.time_ns() // 1_000_000
+        change: Any = {"op": op, "id": id, "labels": [self._label], "effective_from": when, **content}
+        await self._drasi.push_change(_SOURCE, change)
 
 
 @asynccontextmanager

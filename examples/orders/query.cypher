@@ -1,0 +1,3 @@
+MATCH (o:Order)
+WHERE o.status <> 'cancelled'
+RETURN o.id AS orderId, o.item AS item, o.status AS status

@@ -1,0 +1,44 @@
+"""Holds an order's stock until it ships. If the order is cancelled, the stock is freed."""
+
+from typing import Any
+
+from dapr.ext.workflow import WorkflowActivityContext, WorkflowRuntime
+
+from drasi_workflows.authoring import Flow, Steps, Workflows
+
+Order = dict[str, Any]
+
+workflows = Workflows(WorkflowRuntime())
+
+
+@workflows.activity
+def hold_stock(_: WorkflowActivityContext, item: str) -> None:
+    print(f"  workflow: holds a {item}", flush=True)
+
+
+@workflows.activity
+def free_stock(_: WorkflowActivityContext, item: str) -> None:
+    print(f"  workflow: frees the {item}", flush=True)
+
+
+@workflows.activity
+def tell_customer(_: WorkflowActivityContext, order: Order) -> None:
+    print(f"  workflow: tells the customer that the {order['item']} is {order['status']}", flush=True)
+
+
+@workflows.workflow
+def follow_order(flow: Flow, order: Order) -> Steps[str]:
+    if not flow.continued:
+        yield from flow.call(hold_stock, order["item"])
+        flow.add_compensation(free_stock, order["item"])
+    # close() is false while a change is unread, so none is lost as the workflow ends.
+    while not (order["status"] == "shipped" and (yield from flow.close("OrderChanged"))):
+        if flow.history_is_long:
+            flow.continue_as_new(order)
+        order = (yield from flow.receive("OrderChanged")).data
+        yield from flow.call(tell_customer, order)
+    return "shipped"
+
+
+if __name__ == "__main__":
+    workflows.serve()
