@@ -1,5 +1,6 @@
 """What the workflow kit costs on a real Dapr: `python -m benchmarks.kit [store]`."""
 
+import json
 import statistics
 import sys
 import time
@@ -17,7 +18,7 @@ from drasi_workflows.envelope import INBOX_EVENT, envelope
 from drasi_workflows.local import LocalDapr, component
 from tests.support import servers
 
-EVENTS, CHANGES, REPEATS = 100, 10_000, 10
+EVENTS, CHANGES, REPEATS = 50, 10_000, 10
 PAYLOADS = {"500 B": "x" * 500, "50 KB": "x" * 50_000}
 # The plain workflow continues as new as often as the kit does, since a longer history only slows it.
 PLAIN_EVENTS_PER_RUN = 25
@@ -29,7 +30,8 @@ def work(_: object, value: Any) -> None:
 
 
 def plain_events(context: Any, left: int) -> Any:
-    for _ in range(min(left, PLAIN_EVENTS_PER_RUN)):
+    for done in range(min(left, PLAIN_EVENTS_PER_RUN)):
+        context.set_custom_status(f'{{"status": {left - done}}}')
         yield context.call_activity(work, input=(yield context.wait_for_external_event("change")))
     if left > PLAIN_EVENTS_PER_RUN:
         context.continue_as_new(left - PLAIN_EVENTS_PER_RUN, save_events=True)
@@ -39,6 +41,7 @@ def kit_events(flow: Flow, left: int) -> Steps[None]:
     for remaining in range(left, 0, -1):
         if flow.history_is_long:
             flow.continue_as_new(remaining)
+        flow.status = remaining
         yield from flow.call(work, (yield from flow.receive("change")).data)
 
 
@@ -100,13 +103,23 @@ def _milliseconds(action: Callable[[], object], count: int) -> float:
     return (time.perf_counter() - began) * 1000 / count
 
 
-def _events(client: Client, contender: str) -> float:
+def _await_status(client: Client, id: str, status: int) -> None:
+    for _ in Deadline(60).ticks():
+        state = client.connection.dapr.get_workflow_state(id)
+        if state and json.loads(state.serialized_custom_status or "{}").get("status") == status:
+            return
+    raise TimeoutError(f"The status never became {status}: {client.describe(id)}")
+
+
+def _events(client: Client, contender: str, *, in_turn: bool) -> float:
     """Both get the same single raises, so that only the workflow's side differs."""
     id = client.start(f"{contender}_events", EVENTS)
     send = partial(client.connection.dapr.raise_workflow_event, id)
 
     def run() -> None:
         for n in range(EVENTS):
+            if in_turn:
+                _await_status(client, id, EVENTS - n)
             if contender == "kit":
                 send(INBOX_EVENT, data=[envelope(f"change-{n}", "message", "change", PAYLOADS["500 B"])])
             else:
@@ -121,10 +134,7 @@ def _thousands(client: Client) -> list[float]:
 
     def run(first: int) -> None:
         client.send_all(id, "change", ([n, PAYLOADS["500 B"]] for n in range(first, first + 1000)))
-        for _ in Deadline(60).ticks():
-            if client.describe(id).status == first + 1000:
-                return
-        raise TimeoutError(f"The changes were not all handled: {client.describe(id)}")
+        _await_status(client, id, first + 1000)
 
     times = [_milliseconds(partial(run, first), 1000) for first in range(0, CHANGES, 1000)]
     client.terminate(id)
@@ -143,8 +153,15 @@ def _calls(client: Client, id: str, payload: str) -> None:
 
 def _round(client: Client, number: int) -> Iterator[tuple[str, str, str, float]]:
     contenders = ["kit", "plain"][:: -1 if number % 2 else 1]
-    for contender in contenders:
-        yield f"{EVENTS} events, one activity each", contender, "ms per event", _events(client, contender)
+    # In a burst, Dapr pauses some raises for a second, and their number decides the time.
+    for load, in_turn in (("each after the last is handled", True), ("in a burst", False)):
+        for contender in contenders:
+            yield (
+                f"{EVENTS} events, {load}",
+                contender,
+                "ms per event",
+                _events(client, contender, in_turn=in_turn),
+            )
     times = _thousands(client)
     yield f"{CHANGES:,} changes on one instance", "first thousand", "ms per change", times[0]
     yield f"{CHANGES:,} changes on one instance", "last thousand", "ms per change", times[-1]
@@ -179,4 +196,4 @@ def measure(store: str = "redis", rounds: int = 3) -> list[dict[str, Any]]:
 if __name__ == "__main__":
     for row in measure(*sys.argv[1:2]):  # type: ignore[arg-type]
         median, rounds = statistics.median(row["values"]), " ".join(f"{each:.2f}" for each in row["values"])
-        print(f"{row['load']:34} {row['contender']:15} {median:8.2f} {row['unit']:14} ({rounds})")
+        print(f"{row['load']:42} {row['contender']:15} {median:8.2f} {row['unit']:14} ({rounds})")

@@ -113,9 +113,8 @@ def test_several_senders_lose_nothing_while_the_workflow_continues_after_each_ac
         list(pool.map(lambda who: [usual_kit.client.send(id, "item", [who, n]) for n in range(30)], "abc"))
     wait_until(lambda: sum(map(len, usual_kit.log)) >= 90, "every message")
     got = [item for batch in usual_kit.log for item in batch]
-    assert {who: [n for sender, n in got if sender == who] for who in "abc"} == dict.fromkeys(
-        "abc", [*range(30)]
-    )
+    for who in "abc":
+        assert [n for sender, n in got if sender == who] == list(range(30))
 
 
 def test_a_continue_as_new_in_the_middle_of_a_list_keeps_the_rest_of_it(usual_kit):

@@ -347,3 +347,66 @@ def test_the_reuse_policies_and_request_ids_decide_whether_an_id_starts_again(ki
     assert starts(4, reuse="after_failure") and starts(5, reuse="terminate_running")
     kit.client.send(id, "end", True)
     assert kit.client.result(id) == 5
+
+
+def test_a_signup_is_reminded_then_verified_once(kit):
+    @kit.machine
+    class Signup(Machine):
+        verified: bool = False
+
+        @state(start=True, wait_until=AnyOf(Timer(hours=24), Channel("verify")))
+        def await_verify(self, flow, _, results):
+            if results.fired():
+                return goto(self.await_verify, (yield from flow.call(kit.note, "reminder")))
+            return complete(results.received("verify")[0].data)
+
+        @rpc
+        def verify(self, flow, source):
+            was, self.verified = self.verified, True
+            if not was:
+                flow.post("verify", source)
+            return "already verified" if was else "done"
+
+    id = kit.client.start(Signup)
+    kit.client.skip_timer(id, Signup.await_verify)
+    kit.await_states(id, "await_verify-2")
+    assert [kit.client.call(id, Signup.verify, "email") for _ in range(2)] == ["done", "already verified"]
+    assert (kit.client.result(id), kit.log) == ("email", ["reminder"])
+
+
+def test_states_that_are_never_all_waiting_still_continue_as_new(usual_kit):
+    @usual_kit.machine(history_steps=2)
+    class Spinner(Machine):
+        @state(start=True)
+        def begin(self):
+            return goto([self.spin] * 3, 0)
+
+        @state
+        def spin(self, flow, turns):
+            yield from flow.call(usual_kit.note, flow.execution_id)
+            return complete() if turns == 7 else goto(self.spin, turns + 1)
+
+    id = usual_kit.client.start(Spinner)
+    usual_kit.client.result(id)
+    assert sorted(usual_kit.log) == sorted(f"spin-{n}" for n in range(1, 25))
+    assert usual_kit.runs(id) > 0
+
+
+def test_a_cancelled_machine_compensates_and_keeps_large_data_readable(kit):
+    @kit.machine
+    class Holder(Machine):
+        text: str = ""
+
+        @rpc
+        def hold(self, flow, text):
+            self.text = text
+            flow.add_compensation(kit.note, "released")
+
+    id = kit.client.start(Holder)
+    kit.client.call(id, Holder.hold, "x" * 200_000)
+    with pytest.raises(Rejected, match="pass its key"):
+        kit.client.call(id, Holder.hold, "x" * 300_000)
+    assert len(kit.client.data(id, Holder).text) == 200_000
+    kit.client.cancel(id)
+    assert (kit.ending(id).outcome, kit.log) == ("cancelled", ["released"])
+    assert len(kit.client.data(id, Holder).text) == 200_000

@@ -11,9 +11,10 @@ from drasi_workflows.authoring import delivery, payloads, remote_calls, snapshot
 from drasi_workflows.authoring.connection import Connection, Deadline
 from drasi_workflows.authoring.description import Description
 from drasi_workflows.authoring.errors import Closed
-from drasi_workflows.authoring.inbox import Envelope
+from drasi_workflows.authoring.inbox import REMEMBERED_IDS, Envelope
 from drasi_workflows.authoring.machine import Machine, member_name
 from drasi_workflows.envelope import Kind, envelope
+from drasi_workflows.errors import Unavailable
 
 M = TypeVar("M", bound=Machine)
 
@@ -71,7 +72,11 @@ class Client:
 
     def send_all(self, instance_id: str, name: str, items: Iterable[Any], *, id: str | None = None) -> None:
         """One message for each item, in order, many to a raise. Their ids are `id` and a position."""
-        prefix = id or uuid.uuid4().hex
+        prefix, items = id or uuid.uuid4().hex, list(items)
+        if id and len(items) > REMEMBERED_IDS:
+            raise ValueError(
+                f"A workflow remembers {REMEMBERED_IDS} ids. Send at most that many under one id."
+            )
         self._send(
             instance_id, [_envelope("message", name, item, f"{prefix}-{n}") for n, item in enumerate(items)]
         )
@@ -135,8 +140,12 @@ class Client:
         sent = 0
         for batch in delivery.batches(envelopes):
             deadline = self._deadline()
-            found = delivery.await_room(self.connection, instance_id, deadline)
-            found, lost = delivery.deliver(self.connection, found, batch, deadline)
+            try:
+                found = delivery.await_room(self.connection, instance_id, deadline)
+                found, lost = delivery.deliver(self.connection, found, batch, deadline)
+            except Unavailable as error:
+                progress = f" The first {sent} of {len(envelopes)} messages were delivered." if sent else ""
+                raise type(error)(f"{error}{progress}") from None
             sent += len(batch)
             if lost:
                 raise _unsent(found, [each for each in batch if each["id"] in lost] + envelopes[sent:])

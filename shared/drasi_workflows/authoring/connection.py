@@ -17,7 +17,7 @@ from drasi_workflows.envelope import INBOX_EVENT
 from drasi_workflows.errors import Unavailable, Unclear
 
 T = TypeVar("T")
-_ATTEMPT_SECONDS = 5.0
+_LONG_POLL_SECONDS = 5.0
 _REFUSALS = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED)
 
 
@@ -76,7 +76,7 @@ class Connection:
     def await_end(self, instance_id: str, deadline: Deadline) -> None:
         """May return early. The caller reads the state to see."""
         with suppress(grpc.RpcError, TimeoutError):
-            seconds: Any = min(max(deadline.left, 0.001), _ATTEMPT_SECONDS)
+            seconds: Any = min(max(deadline.left, 0.001), _LONG_POLL_SECONDS)
             self.dapr.wait_for_workflow_completion(
                 instance_id, fetch_payloads=False, timeout_in_seconds=seconds
             )
@@ -90,7 +90,8 @@ def _repeated(call: Callable[[], T], deadline: Deadline) -> T | None:
     details = ""
     for _ in deadline.ticks(0.05):
         try:
-            return _within(min(max(deadline.left, 1), _ATTEMPT_SECONDS), call)
+            # A slow raise is awaited, not overtaken: it could land after its ids were forgotten.
+            return _within(max(deadline.left, 1), call)
         except (grpc.RpcError, TimeoutError) as error:
             details = _details(error)
             if "no such instance exists" in details:

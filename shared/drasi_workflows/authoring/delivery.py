@@ -49,8 +49,8 @@ def await_room(
         if not (found.is_running and is_full(found)):
             return found
     raise Unavailable(
-        f"Instance {instance_id!r} had no room for {deadline.seconds:g} s, so nothing was sent. Try again "
-        "later. If it lasts, check that it is not paused, reads every name it is sent, and continues as new."
+        f"Instance {instance_id!r} had no room for {deadline.seconds:g} s. Try again later. "
+        "If it lasts, check that it is not paused, reads every name it is sent, and continues as new."
     )
 
 

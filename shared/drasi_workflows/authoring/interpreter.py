@@ -1,31 +1,24 @@
 """Runs a machine: each state execution is a branch, and all else about it is data for the snapshot."""
 
-import json
 from typing import Any
 
-from drasi_workflows.authoring import conditions, payloads, remote_calls, replies, tasks
+from drasi_workflows.authoring import conditions, payloads, tasks
+from drasi_workflows.authoring.answering import Answerer
 from drasi_workflows.authoring.conditions import Armed, Condition, Results
 from drasi_workflows.authoring.decisions import Decision, decision_from
 from drasi_workflows.authoring.errors import Cancelled, ContinueAsNew, Rejected, summary
+from drasi_workflows.authoring.executions import Execution, Executions
 from drasi_workflows.authoring.flow import Flow, Parts
-from drasi_workflows.authoring.inbox import Envelope
-from drasi_workflows.authoring.machine import Definition, State, member_name
+from drasi_workflows.authoring.machine import Definition, State
 from drasi_workflows.authoring.persistence import Persistence
 from drasi_workflows.authoring.scheduler import Branch, Steps, Wait, steps_of
-
-# The state's name and input and, once wait_until has run, its armed condition under "wait".
-Execution = dict[str, Any]
 
 
 class MachineBody:
     def __init__(self, definition: Definition) -> None:
         self._definition = definition
         self._persistence: Persistence | None = None
-        self._counts: dict[str, int] = {}
         self._outputs: dict[str, Any] = {}
-        self._unstarted: list[str] = []
-        self._busy: dict[str, Branch] = {}
-        """The executions that are inside the user's code, which no snapshot can hold."""
         self._is_over = False
         self._error: BaseException | None = None
 
@@ -35,12 +28,12 @@ class MachineBody:
         run, main = self._run, self._run.scheduler.current
         self._main = main
         while not (self._is_over or main.unthrown or self._is_complete()):
-            if self._run.history.is_long and not self._busy:
+            if self._run.history.is_long and not self._executions.busy:
                 self._cancel_states()
                 yield Wait(lambda: not main.children, cancellable=False)
                 raise ContinueAsNew(None)
-            while self._unstarted:
-                run.scheduler.spawn(self._execute(self._unstarted.pop(0)), self._on_exit)
+            while self._executions.unstarted:
+                run.scheduler.spawn(self._execute(self._executions.unstarted.pop(0)), self._on_exit)
             yield Wait(lambda: self._needs_attention() or main.unthrown, cancellable=False)
         run.is_ending = True
         yield Wait(lambda: not main.children, cancellable=False)
@@ -51,8 +44,7 @@ class MachineBody:
         return next(reversed(self._outputs.values()))
 
     def next_input(self, _: Any) -> Any:
-        data = self._fields.committed
-        return {"data": data, "states": self._run.states, "counts": self._counts, "outputs": self._outputs}
+        return {"data": self._fields.committed, "outputs": self._outputs, **self._executions.save()}
 
     def final_status(self) -> dict[str, Any]:
         return {"data": self._fields.committed, "outputs": self._outputs} if self._persistence else {}
@@ -64,42 +56,33 @@ class MachineBody:
 
     def _open(self, value: Any) -> None:
         definition, run = self._definition, self._run
+        self._executions = Executions(definition, run, value if run.number else {})
         if run.number:
             self._persistence = Persistence(definition.machine, value["data"])
-            run.states, self._counts, self._outputs = value["states"], value["counts"], value["outputs"]
-            self._unstarted = list(run.states)
+            self._outputs = value["outputs"]
         elif definition.start:
             self._persistence = Persistence(definition.machine, "{}")
-            self._start(definition.start, value)
+            self._executions.start(definition.start, value)
         else:
             self._persistence = Persistence(definition.machine, payloads.encoded(value or {}, "The input"))
-        self._parts.start_state = self._start
-        run.answer = self._answer
-
-    def _start(self, state: Any, input: Any) -> None:
-        name = member_name(state)
-        self._definition.state(name)
-        execution = {"state": name, "input": payloads.stored(input, f"The input of {name!r}")}
-        self._counts[name] = self._counts.get(name, 0) + 1
-        id = f"{name}-{self._counts[name]}"
-        self._run.states[id] = execution
-        self._unstarted.append(id)
+        self._parts.start_state = self._executions.start
+        run.answer = Answerer(definition, self._parts, self._fields, self._executions).answer
 
     def _is_complete(self) -> bool:
         return bool(self._outputs) and not self._run.states
 
     def _needs_attention(self) -> bool:
-        may_continue = self._run.history.is_long and not self._busy
-        return self._is_over or may_continue or bool(self._unstarted) or self._is_complete()
+        may_continue = self._run.history.is_long and not self._executions.busy
+        return self._is_over or may_continue or bool(self._executions.unstarted) or self._is_complete()
 
     def _may_proceed(self) -> bool:
         """States hold still for a continue-as-new, but never for one that a waiting state could put off."""
         history = self._run.history
-        if not self._busy:
+        if not self._executions.busy:
             return not history.is_long
         if not history.is_overdue:
             return True
-        return any(wait.cancellable for branch in self._busy.values() for wait in branch.waits())
+        return any(wait.cancellable for branch in self._executions.busy.values() for wait in branch.waits())
 
     def _execute(self, id: str) -> Steps[None]:
         run = self._run
@@ -108,14 +91,14 @@ class MachineBody:
         if not self._may_proceed():
             yield Wait(self._may_proceed)
         if "wait" not in execution:
-            self._busy[id] = run.scheduler.current
+            self._executions.busy[id] = run.scheduler.current
             yield from self._arm(state, flow, execution)
         if execution["wait"]:
-            self._busy.pop(id, None)
+            self._executions.busy.pop(id, None)
             results = yield from self._await(execution["wait"])
         else:
             results = Results(wait_failed=execution.get("wait_failed", False))
-        self._busy[id] = run.scheduler.current
+        self._executions.busy[id] = run.scheduler.current
         try:
             decision = yield from tasks.retrying(
                 run, state.retry, lambda: self._decide(state, flow, execution, results)
@@ -127,7 +110,7 @@ class MachineBody:
             self._fields.commit_or_roll_back()
             decision = Decision("goto", moves=((state.recover_to, execution["input"]),))
         yield from self._apply(id, decision, flow)
-        del self._busy[id], run.states[id]
+        del self._executions.busy[id], run.states[id]
 
     def _invoke(self, method: Any, flow: Flow, execution: Execution, *more: Any) -> Steps[Any]:
         # A copy, so that a retry and a recovery state get the input as it was.
@@ -187,7 +170,7 @@ class MachineBody:
         if kind == "goto":
             again = [(execution["state"], execution["input"])]
             for name, input in again if decision.moves is None else decision.moves:
-                self._start(name, input)
+                self._executions.start(name, input)
             return
         self._outputs[id] = decision.value
         if kind == "force_complete":
@@ -208,42 +191,3 @@ class MachineBody:
     def _cancel_states(self) -> None:
         for branch in self._main.children:
             branch.cancel()
-
-    def _answer(self, request: Envelope) -> str:
-        parts, run = self._parts, self._run
-        name, input = request["name"], request.get("data")
-        before = (run.user_status, [*parts.compensations.entries], dict(self._counts), len(self._unstarted))
-        parts.posted.clear()
-        try:
-            # A state that waits in mid-method may have written, and its writes are not this RPC's to undo.
-            if self._busy:
-                self._fields.commit()
-        except (TypeError, ValueError) as error:
-            return replies.refusal(summary(error))
-        try:
-            reply = replies.result(self._run_rpc(name, input), name)
-            self._fields.commit()
-        except (Exception, Cancelled) as error:
-            run.user_status, parts.compensations.entries, self._counts, unstarted = before
-            while len(self._unstarted) > unstarted:
-                del run.states[self._unstarted.pop()]
-            for queue in parts.posted:
-                queue.withdraw_newest()
-            self._fields.roll_back()
-            return replies.refusal(summary(error))
-        return reply
-
-    def _run_rpc(self, name: str, input: Any) -> Any:
-        if name == remote_calls.READ_DATA:
-            return json.loads(self._fields.committed)
-        if name == remote_calls.SKIP_TIMER:
-            return self._skip_timer(input["state"], input["timer"])
-        return payloads.invoke(self._definition.rpc(name), (self._fields.data, Flow(self._parts)), input)
-
-    def _skip_timer(self, state: str, timer: str | int) -> None:
-        for id, execution in self._run.states.items():
-            if state in (id, execution["state"]) and execution.get("wait") and id not in self._busy:
-                timers = conditions.leaves(execution["wait"], "timer")
-                timers[conditions.timer_position([each["timer"] for each in timers], timer)]["at"] = 0
-                return
-        raise LookupError(f"{state!r} is not waiting. The current states are: {', '.join(self._run.states)}.")

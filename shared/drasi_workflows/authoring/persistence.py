@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import PydanticSerializationError
 
-from drasi_workflows.authoring import payloads
+from drasi_workflows.authoring import payloads, replies
 from drasi_workflows.authoring.machine import Machine
 
 
@@ -28,8 +28,9 @@ class Persistence:
                 f"The fields of {name} cannot be stored ({type(error).__name__}). "
                 "Keep each field, and all that it holds, to its declared type."
             ) from None
-        if len(text) > payloads.MAX_BYTES:
-            payloads.encoded(json.loads(text), f"The data of {name}")
+        # The data must fit in a reply, where escapes can make it twelve times as long.
+        if 12 * len(text) > replies.MAX_BYTES:
+            payloads.encoded(json.loads(text), f"The data of {name}", replies.MAX_BYTES)
         self.committed = text
         return True
 

@@ -1,0 +1,53 @@
+"""The machine's side of an RPC: all of its effects happen, or none."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from drasi_workflows.authoring import payloads, remote_calls, replies
+from drasi_workflows.authoring.errors import Cancelled, summary
+from drasi_workflows.authoring.executions import Executions
+from drasi_workflows.authoring.flow import Flow, Parts
+from drasi_workflows.authoring.inbox import Envelope
+from drasi_workflows.authoring.machine import Definition
+from drasi_workflows.authoring.persistence import Persistence
+
+
+@dataclass(frozen=True, slots=True)
+class Answerer:
+    definition: Definition
+    parts: Parts
+    fields: Persistence
+    executions: Executions
+
+    def answer(self, request: Envelope) -> str:
+        parts, executions, name = self.parts, self.executions, request["name"]
+        try:
+            # A state that waits in mid-method may have written, and its writes are not this RPC's to undo.
+            if executions.busy:
+                self.fields.commit()
+        except (TypeError, ValueError) as error:
+            return replies.refusal(summary(error))
+        status, compensations = parts.run.user_status, [*parts.compensations.entries]
+        unstarted = len(executions.unstarted)
+        parts.posted.clear()
+        try:
+            reply = replies.result(self._call(name, request.get("data")), name)
+            self.fields.commit()
+        except (Exception, Cancelled) as error:
+            parts.run.user_status, parts.compensations.entries = status, compensations
+            while len(executions.unstarted) > unstarted:
+                executions.withdraw_newest()
+            for queue in parts.posted:
+                queue.withdraw_newest()
+            self.fields.roll_back()
+            return replies.refusal(summary(error))
+        return reply
+
+    def _call(self, name: str, input: Any) -> Any:
+        if name == remote_calls.READ_DATA:
+            return json.loads(self.fields.committed)
+        if name == remote_calls.SKIP_TIMER:
+            self.executions.skip_timer(input["state"], input["timer"])
+            return None
+        return payloads.invoke(self.definition.rpc(name), (self.fields.data, Flow(self.parts)), input)
