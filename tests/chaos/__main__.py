@@ -1,0 +1,42 @@
+"""Three replicas work off a queue while every part is killed in turn. Exits with 1 if a promise was broken."""
+
+import argparse
+import signal
+import sys
+from collections import Counter
+from functools import partial
+from pathlib import Path
+
+from tests.chaos.run import run
+from tests.chaos.system import System
+
+_CASES_SHOWN = 10
+
+parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
+parser.add_argument("--changes", type=int, default=5000)
+parser.add_argument("--rounds", type=int, default=4, help="how often each kind of process is killed")
+parser.add_argument("--seed", type=int, default=1)
+parser.add_argument("--keep", type=Path, metavar="FOLDER", help="a new folder to keep the logs in")
+options = parser.parse_args()
+signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+with System(options.keep) as system:
+    result = run(system, options.changes, options.rounds, options.seed, partial(print, flush=True))
+
+verdict, queued = result.verdict, [kill.queued for kill in result.kills]
+figures = {
+    "changes": f"{options.changes:,} of {len(result.histories):,} keys, in {result.messages:,} messages",
+    "seconds": f"{result.seconds:.0f}",
+    "kills": ", ".join(f"{n} {kind}" for kind, n in Counter(kill.kind for kill in result.kills).items()),
+    "hung sidecars killed": system.hung_sidecars,
+    "unfinished at a kill": f"{min(queued):,} to {max(queued):,} messages",
+    "calls by replica": ", ".join(f"{count:,}" for count in result.calls_by_replica),
+    "workflow runs": f"{verdict.runs:,}",
+    "repeated raises": ", ".join(f"{n} {query}" for query, n in verdict.repeated_raises.items()),
+    **{kind: len(cases) for kind, cases in verdict.faults.items()},
+}
+print(f"\nSeed {options.seed}")
+for label, value in figures.items():
+    print(f"  {label:<22}{value}")
+problems = [f"{kind}: {case}" for kind, cases in verdict.found.items() for case in cases[:_CASES_SHOWN]]
+sys.exit("\n".join(problems + result.stalls) or 0)
