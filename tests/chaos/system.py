@@ -1,6 +1,7 @@
 """All the processes of a chaos run: three replicas, two sidecars, the workflow app, Redis and the queue."""
 
 import json
+import re
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -14,6 +15,7 @@ from tests.support.stack import cli, json_lines
 
 REPLICAS = 3
 _RECONNECT_SECONDS = 15
+_RUN = re.compile(rb"<run (\S+) (\d+) (\S+)>")
 
 
 class System:
@@ -27,14 +29,17 @@ class System:
         with ExitStack() as cleanup:
             self.queue = Queue(cleanup.enter_context(servers.azurite()))
             redis = cleanup.enter_context(servers.redis(durable=True))
+            # `runs` needs every write that was ever made, so the log must not be compacted.
+            redis.process.kill()
+            redis.process.command += ["--auto-aof-rewrite-percentage", "0"]
+            redis.process.start().wait_until(lambda: servers.is_listening(redis.port), "Redis to listen")
+            self._redis_folder = redis.process.log.parent
             dapr = cleanup.enter_context(LocalDapr(self._folder))
             store = [servers.redis_store("statestore", redis, actors=True)]
             self.sidecar, owner = dapr.sidecar("chaos", store), dapr.sidecar("chaos", store)
-            self._runs, self._config = dapr.folder / "runs.jsonl", dapr.folder / "reaction.yaml"
+            self._config = dapr.folder / "reaction.yaml"
             self._config.write_text(json.dumps(story.DOCUMENT))
-            app = dapr.workflow_app(
-                owner, [sys.executable, Path(__file__).with_name("workflows.py")], {"RUNS": str(self._runs)}
-            )
+            app = dapr.workflow_app(owner, [sys.executable, Path(__file__).with_name("workflows.py")])
             run = [sys.executable, "-m", "drasi_workflows", "run", self._config, "--json"]
             self.replicas = [
                 dapr.run([*run, "--queue", self.queue.name], self.sidecar.env | self.queue.env)
@@ -89,14 +94,18 @@ class System:
         return json_lines(listed.stdout)
 
     def runs(self):
-        """By instance and the version that it started with, when each run began."""
+        """By instance and the version that it started with, when each run began.
+
+        From Redis's log of writes, so it holds every run that Dapr has committed a turn of, and no other.
+        """
         found = {}
-        for instance, version, began in json_lines(self._runs.read_text().rpartition("\n")[0]):
-            found.setdefault((instance, version), set()).add(began)
+        for log in self._redis_folder.rglob("*.aof"):
+            for instance, version, began in _RUN.findall(log.read_bytes()):
+                found.setdefault((instance.decode(), int(version)), set()).add(began.decode())
         return found
 
     def read_back(self, instance):
         """The instance's status, and the versions that its last run saw."""
         state = self.sidecar.get(f"/workflows/dapr/{instance}")
-        seen = json.loads(state.get("properties", {}).get("dapr.workflow.custom_status") or "[]")
-        return state.get("runtimeStatus"), (seen["status"] or []) if isinstance(seen, dict) else seen
+        custom = json.loads(state.get("properties", {}).get("dapr.workflow.custom_status") or "{}")
+        return state.get("runtimeStatus"), (custom.get("status") or {}).get("seen", [])

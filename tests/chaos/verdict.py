@@ -47,8 +47,7 @@ def judge(system, histories):
             "out of order": distinct == [version for version in history.last_run if version in seen],
             "wrong ending": status == history.ends_as,
             "repeated in an inbox": history.query != "inbox" or seen == distinct,
-            # A terminate can end a run in its first turn. Any other must have been counted.
-            "uncounted": history.deleted or (history.instance, history.last_run[0]) in runs,
+            "uncounted": (history.instance, history.last_run[0]) in runs,
         }
         for kind, holds in checks.items():
             if not holds:
