@@ -147,7 +147,7 @@ def _runs(client: Client, workflow: Callable[..., Any], payload: str, count: int
 
 
 def _calls(client: Client, id: str, payload: str) -> None:
-    for _ in range(REPEATS * 3):
+    for _ in range(REPEATS * 2):
         client.call(id, Echo.swap, payload)
 
 
@@ -172,7 +172,7 @@ def _round(client: Client, number: int) -> Iterator[tuple[str, str, str, float]]
         actions = partial(_runs, client, echo, payload, 1)
         yield f"put and take, {size}", "kit", "ms per action", _milliseconds(actions, REPEATS)
         calls = partial(_calls, client, client.start(Echo), payload)
-        yield f"RPC, {size}", "kit", "ms per call", _milliseconds(calls, REPEATS * 3)
+        yield f"RPC, {size}", "kit", "ms per call", _milliseconds(calls, REPEATS * 2)
 
 
 def measure(store: str = "redis", rounds: int = 3) -> list[dict[str, Any]]:

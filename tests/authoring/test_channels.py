@@ -5,7 +5,18 @@ from dataclasses import asdict
 import fastavro
 import pytest
 
-from drasi_workflows.authoring import GLOBAL, LOCAL, Action, Topic, Transaction
+from drasi_workflows.authoring import (
+    GLOBAL,
+    LOCAL,
+    Action,
+    Channel,
+    Machine,
+    Topic,
+    Transaction,
+    complete,
+    goto,
+    state,
+)
 from drasi_workflows.local import wait_until
 from tests.authoring.harness import App, Kit, pubsub
 from tests.support import servers
@@ -146,3 +157,33 @@ def test_listeners_are_capped_and_a_terminated_one_gives_up_its_place(kit):
     kit.client.terminate(listen(kit, SCARCE, 1, visibility=GLOBAL, limit=1))
     put(kit, SCARCE, ("t", 1))
     wait_until(lambda: not kit.app.workflows._services.listeners.read(SCARCE.address(None)), "the pruning")
+
+
+def test_a_machine_waits_on_a_topics_channel_by_its_name(kit):
+    @kit.machine
+    class Listener(Machine):
+        @state(start=True)
+        def begin(self, flow):
+            yield from flow.channel(EVENTS)
+            yield from flow.put(EVENTS, "ping", headers={"from": "begin"})
+            return goto(self.hear)
+
+        @state(wait_until=Channel("events"))
+        def hear(self, flow, _, results):
+            action = results.messages[0].data
+            return complete([action["payload"], action["headers"]])
+
+    assert kit.run(Listener) == ["ping", {"from": "begin"}]
+
+
+def test_two_channels_on_one_topic_each_get_an_action_and_close_separately(kit):
+    @kit.workflow
+    def both(flow):
+        first, second = yield from flow.all_of(flow.channel(EVENTS), flow.channel(EVENTS, name="second"))
+        yield from flow.put(EVENTS, 1)
+        yield from flow.until(lambda: len(first) == len(second) == 1)
+        yield from first.close()
+        yield from flow.put(EVENTS, 2)
+        return [(yield from second.take()).payload, (yield from second.take()).payload, len(first)]
+
+    assert kit.run(both) == [1, 2, 0]

@@ -1,6 +1,5 @@
 """The sender's side of the inbox: wait for room, raise, and learn whether the workflow will see it."""
 
-import json
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -94,7 +93,7 @@ def ask(
         if ask_at:
             found = connection.describe(instance_id, deadline)
         if reply := found.published.get("replies", {}).get(request["id"]):
-            return found, json.loads(reply)
+            return found, reply
         if not found.is_running:
             return found, None
         if time.monotonic() >= ask_at:

@@ -179,7 +179,9 @@ class Lifecycle:
                 self._branch.cancel(reason)
 
     def _too_late(self) -> bool:
-        is_past = self._deadline is not None and self._run.now >= self._deadline
+        # Dapr 1.17 can fire a timer before its own clock has reached the deadline.
+        now = max(self._run.now, self._run.scheduler.passed)
+        is_past = self._deadline is not None and now >= self._deadline
         return is_past and self._settings.compensate_within_timeout
 
     def _snapshot(self, asked: Any) -> dict[str, Any]:

@@ -28,8 +28,8 @@ class Persistence:
                 f"The fields of {name} cannot be stored ({type(error).__name__}). "
                 "Keep each field, and all that it holds, to its declared type."
             ) from None
-        # The data must fit in a reply, where escapes can make it twelve times as long.
-        if 12 * len(text) > replies.MAX_BYTES:
+        # The data must fit in a reply, where escapes and spaces make it longer.
+        if (2 if text.isascii() else 12) * len(text) > replies.MAX_BYTES:
             payloads.encoded(json.loads(text), f"The data of {name}", replies.MAX_BYTES)
         self.committed = text
         return True

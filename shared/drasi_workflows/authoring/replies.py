@@ -7,6 +7,7 @@ from drasi_workflows.authoring import payloads
 
 MAX_BYTES = 256 * 1024
 _MAX_COUNT = 100
+_quoted = json.JSONEncoder().encode
 # After this a reply leaves the status, to keep it small. A repeat of the request brings it back.
 _SHOWN_MICROSECONDS = 5_000_000
 
@@ -41,9 +42,10 @@ class Replies:
     def repeat(self, id: str, now: int) -> None:
         self.add(id, self._kept[id][1] if id in self._kept else LOST, now)
 
-    def shown(self, now: int) -> dict[str, str]:
+    def shown(self, now: int) -> str:
+        """The members of a JSON object. Each step of each replay asks, so replies are not encoded again."""
         since = now - _SHOWN_MICROSECONDS
-        return {id: text for id, (given, text) in self._kept.items() if given >= since}
+        return ", ".join([f"{_quoted(id)}: {text}" for id, (at, text) in self._kept.items() if at >= since])
 
     def _forget(self, id: str) -> None:
         if id in self._kept:

@@ -163,9 +163,9 @@ class Run:
             ours["request"] = self._request_id
         if self.states:
             ours["states"] = list(self.states)[:20]
-        if replies := self.replies.shown(self.now):
-            ours["replies"] = replies
         text = json.dumps(ours | final)
+        if replies := self.replies.shown(self.now):
+            text = f'{text[:-1]}, "replies": {{{replies}}}}}'
         self.context.set_custom_status(f'{{"{STATUS_FIELD}": {text}, "status": {self.user_status}}}')
 
 
