@@ -72,6 +72,9 @@ class Reaction:
         await self.close()
 
     async def close(self) -> None:
+        if self._checking:
+            self._checking.cancel()
+            await asyncio.gather(self._checking, return_exceptions=True)
         if self._lanes:
             await self._lanes.close(_CLOSE_SECONDS)
         await self._connection.close()

@@ -4,7 +4,8 @@ import json
 import pytest
 
 from drasi_workflows import ConfigError, RetryLater
-from drasi_workflows.errors import CannotPark, Unavailable
+from drasi_workflows.errors import CannotPark, Unavailable, Unclear
+from drasi_workflows.lanes.caller import CALLS_AT_ONCE
 from tests.support.fakes import FakeConnection, FakeEngine, FakeState
 from tests.support.messages import EPOCH_MS, document, history, packed, row
 from tests.support.planned import Bench, planned
@@ -194,3 +195,21 @@ async def test_a_row_whose_delete_ended_an_instance_from_before_the_ledger_start
     await bench.engine.start("Follow", "test-1", b'{"v": 0}')
     await bench.deliver(packed(10, V[0], None), packed(12, None, V[1]))
     assert bench.seen == [[0], [1]]
+
+
+@in_virtual_time
+async def test_an_engine_that_takes_events_without_answering_is_tried_one_call_at_a_time():
+    bench = Bench(document())
+    await bench.deliver(packed(1, addedResults=[row(key) for key in range(200)]))
+    raise_event = bench.engine.raise_event
+
+    async def without_answering(*call):
+        await raise_event(*call)
+        if asyncio.get_running_loop().time() < 60:
+            await asyncio.sleep(10)
+            raise Unclear("no answer")
+
+    bench.engine.raise_event = without_answering
+    await bench.deliver(*(packed(2 + key, row(key), row(key, 1)) for key in range(200)))
+    assert {seen[-1] for seen in bench.seen} == {1}
+    assert sum(len(seen) - 2 for seen in bench.seen) <= CALLS_AT_ONCE + 6

@@ -3,6 +3,7 @@
 import json
 import os
 import threading
+import time
 
 from dapr.ext.workflow import WorkflowRuntime
 
@@ -12,7 +13,7 @@ recording = os.open(os.environ["RECORDING"], os.O_WRONLY | os.O_APPEND | os.O_CR
 
 def write(context, kind, value):
     if not context.is_replaying:
-        os.write(recording, json.dumps([context.instance_id, kind, value]).encode() + b"\n")
+        os.write(recording, json.dumps([context.instance_id, kind, value, time.time()]).encode() + b"\n")
 
 
 def is_last(value):

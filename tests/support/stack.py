@@ -47,14 +47,12 @@ def connection_to(sidecar):
 
 
 class Stack:
-    def __init__(self, dapr, components=None, **sidecar_options):
+    def __init__(self, dapr, components=None, app=(sys.executable, RECORDING_APP), **sidecar_options):
         self.app_id = unique("app")
         self.sidecar = dapr.sidecar(self.app_id, components, **sidecar_options)
         self.env = self.sidecar.env
-        self._recording = dapr.folder / f"{self.app_id}.jsonl"
-        self.app = dapr.workflow_app(
-            self.sidecar, [sys.executable, RECORDING_APP], {"RECORDING": str(self._recording)}
-        )
+        self.recording = dapr.folder / f"{self.app_id}.jsonl"
+        self.app = dapr.workflow_app(self.sidecar, app, {"RECORDING": str(self.recording)})
 
     def __enter__(self):
         return self
@@ -79,7 +77,7 @@ class Stack:
     def runs(self, prefix=""):
         """By instance id, each run's input and events."""
         found = {}
-        for instance, kind, value in json_lines(self._recording.read_text().rpartition("\n")[0]):
+        for instance, kind, value, _ in json_lines(self.recording.read_text().rpartition("\n")[0]):
             if instance.startswith(prefix):
                 if kind == "start":
                     found.setdefault(instance, []).append([])

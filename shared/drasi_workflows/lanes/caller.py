@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from drasi_workflows import envelope
 from drasi_workflows.engine.api import Engine, InstanceExists, InstanceMissing, Status
 from drasi_workflows.errors import Unavailable, Unclear, Unusable
+from drasi_workflows.lanes.breaker import Breaker
 from drasi_workflows.ledger import steps as rules
 from drasi_workflows.ledger.record import Step
 from drasi_workflows.ledger.steps import Edit, Verdict
@@ -30,6 +31,7 @@ class Caller:
         self._pacer = pacer
         self._clock = clock
         self._slots = asyncio.Semaphore(CALLS_AT_ONCE)
+        self._breaker = Breaker()
         self._name_checks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._name_trusted_ms: dict[str, int] = {}
 
@@ -121,7 +123,7 @@ class Caller:
             await hold()
             await call()
 
-        await retried(within_lease)
+        await self._breaker.call(lambda: retried(within_lease))
 
     async def _watch(self, instance: str, settled: Callable[[Status | None], bool]) -> Status | None:
         """Reads the status after a call until it shows the call's effect."""

@@ -149,6 +149,8 @@ def _signals(query: Query, record: Record, action: Action, change: Change, turn:
             step.inbox = query.inbox
             if action.if_missing == "Start":
                 step.fallback = _fallback(query, action, step)
+                # What runs under the id afterwards may be a new run, whose end no start must wait for.
+                target.cancelled = False
         # Once this row has ended or started a run under the id, a finished one is no longer a stranger's.
         if action.by_key and action.follows_start and (kind != "raise" or step.fallback):
             record.instances.setdefault(slot, target)

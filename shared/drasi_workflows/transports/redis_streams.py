@@ -26,11 +26,11 @@ class PubSub:
         self._drops: bool | None = None
 
     async def drops_hand_backs(self) -> bool:
-        """False while the sidecar does not answer, for then it is not the sender."""
+        """Also true for as long as the sidecar cannot be asked."""
         if self._drops is None:
             with suppress(Unavailable):
                 self._drops = await self._ask()
-        return bool(self._drops)
+        return self._drops is not False
 
     async def publish(self, topic: str, cloud_event: bytes) -> None:
         path = f"/publish/{quote(self.name, safe='')}/{quote(topic, safe='')}"
@@ -52,7 +52,7 @@ class PubSub:
         if drops and not metadata.get("resiliencies"):
             log.warning(
                 "This Dapr drops the messages of %s that it cannot deliver while we are down. Give that "
-                "component a Resiliency policy with an inbound retry of maxRetries: -1.",
+                "component a Resiliency policy with an inbound retry of maxRetries: -1, if it has none.",
                 quoted(self.name),
             )
         return drops
