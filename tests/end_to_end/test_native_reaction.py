@@ -35,8 +35,21 @@ class Native(NamedTuple):
     def publish(self, messages):
         publish(self.sidecar, f"drasi-pubsub-{self.name}", f"{self.name}-results", messages)
 
+    def failed_deliveries(self):
+        return self.sidecar.process.log.read_text().count("Error processing Redis message")
+
     def post(self, body, token=TOKEN):
-        return request(self.port, "POST", "/changes", body, {"dapr-api-token": token})
+        return request(
+            self.port,
+            "POST",
+            "/changes",
+            body,
+            {"dapr-api-token": token, "pubsubname": self.env["PubsubName"]},
+        )
+
+
+def impatient(name, redis, timeout="500ms"):
+    return redis_pubsub(f"drasi-pubsub-{name}", redis, processingTimeout=timeout, redeliverInterval="500ms")
 
 
 @pytest.fixture
@@ -115,16 +128,25 @@ def test_on_redis_a_change_behind_a_gap_comes_again_and_holds_up_no_other(native
 @pytest.mark.parametrize("timeout", ["60s", "500ms"], ids=["shorter", "longer than the processing timeout"])
 def test_on_redis_an_outage_of_the_workflows_loses_nothing(dapr, redis, native, name, timeout):
     rows = [row(1), row(1, 1), row(1, 2)]
-    pubsub = redis_pubsub(f"drasi-pubsub-{name}", redis, processingTimeout=timeout, redeliverInterval="500ms")
+    pubsub = impatient(name, redis, timeout)
     with Stack(dapr) as owner, native(owner=owner, pubsub=pubsub) as reaction:
         owner.sidecar.process.kill()
         reaction.publish(history(*rows, query=name))
         reaction.run.wait_for("reached no workflow API")
         if timeout == "500ms":
-            log = reaction.sidecar.process.log
-            wait_until(lambda: log.read_text().count("Error processing Redis message") >= 3, "time-outs")
+            wait_until(lambda: reaction.failed_deliveries() >= 3, "three time-outs")
         owner.sidecar.process.start()
         owner.expect(f"{name}-", {1: [rows]})
+
+
+def test_on_redis_a_reaction_that_cannot_reach_its_own_sidecar_loses_nothing(redis, native, name):
+    with native(pubsub=impatient(name, redis)) as reaction:
+        reaction.run.signal(signal.SIGTERM)
+        reaction.run.wait()
+        with running("run", "--listen", reaction.port, env=reaction.env | no_dapr()) as lost:
+            lost.wait_for("Dapr is not reachable")
+            reaction.publish([packed(1, None, row(1), query=name)])
+            wait_until(lambda: reaction.failed_deliveries() >= 2, "the one message to be delivered again")
 
 
 def test_on_redis_a_resiliency_policy_covers_the_time_that_the_reaction_is_down(native, stack, name):

@@ -14,6 +14,7 @@ from tests.support.messages import EPOCH_MS, document, history, packed, row, unp
 from tests.support.stack import Stack, cli, json_lines, unique
 
 ROWS = [row(1), row(1, 1), row(1, 2, last=True)]
+SERVICE_BUS = {"DRASI_SERVICE_BUS_QUEUE": "changes", "DRASI_SERVICE_BUS_CONNECTION": "unused"}
 
 
 @pytest.mark.parametrize("plain", [False, True], ids=["base64", "plain"])
@@ -52,9 +53,8 @@ def test_a_queue_message_outlasts_more_failures_than_the_hosts_default_allows(qu
 
 
 def test_a_service_bus_message_drives_a_workflow_and_a_hand_back_is_slowed(stack, name):
-    env = {"DRASI_SERVICE_BUS_QUEUE": "changes", "DRASI_SERVICE_BUS_CONNECTION": "unused"}
     add, update, last = history(*ROWS)
-    with Host(document(name), stack.env | env) as host:
+    with Host(document(name), stack.env | SERVICE_BUS) as host:
         assert host.service_bus(add)
         began = time.monotonic()
         assert not host.service_bus(last)
@@ -62,6 +62,13 @@ def test_a_service_bus_message_drives_a_workflow_and_a_hand_back_is_slowed(stack
         assert host.service_bus(update)
         assert host.service_bus(last, delivery_count=2)
     stack.expect(f"{name}-", {1: [ROWS]})
+
+
+def test_in_an_outage_a_service_bus_message_is_held_longer_with_each_delivery():
+    with Host(document(), no_dapr() | SERVICE_BUS) as host:
+        began = time.monotonic()
+        assert not host.service_bus(packed(1, None, row(1)), delivery_count=2)
+        assert time.monotonic() - began > 10
 
 
 def test_a_dapr_topic_drives_a_workflow_and_a_gap_is_crossed_although_redis_retries_nothing(

@@ -55,7 +55,8 @@ def subscription_routes(reaction: Reaction, pubsub: str, token: str | None) -> l
         body = await request.read()
         handle = partial(reaction.handle, body, traceparent=request.headers.get("traceparent"), serial=True)
         try:
-            if await broker.drops_hand_backs():
+            # Dapr names its component in a header. Any other sender takes RETRY at its word.
+            if "pubsubname" in request.headers and await broker.drops_hand_backs():
                 await handle_or_requeue(handle, body, again=request.path == _RETRY_ROUTE)
             else:
                 await handle()
