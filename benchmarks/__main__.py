@@ -2,9 +2,10 @@
 
 import argparse
 import logging
+import signal
 from pathlib import Path
 
-from benchmarks import race, singles
+from benchmarks import breadth, chart, goals, kit, race, singles
 from benchmarks.results import Results
 from tests.support.servers import STORE_KINDS
 
@@ -21,6 +22,8 @@ parser.add_argument("--scale", type=float, default=1, help="0.1 gives a quick lo
 parser.add_argument("--save", type=Path, help="a folder for results.json and the chart")
 options = parser.parse_args()
 logging.disable(logging.WARNING)
+# So that the servers are stopped, as on Ctrl-C.
+signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 results, first_store = Results(), options.stores[0]
 for round in range(options.rounds):
@@ -36,5 +39,15 @@ if "disorder" in options.parts:
     race.disorder(results, first_store)
 if "memory" in options.parts:
     singles.memory(results, first_store, options.scale)
+if "kit" in options.parts:
+    for measured in kit.measure(first_store, options.rounds):
+        for value in measured["values"]:
+            results.add(first_store, measured["load"], measured["contender"], measured["unit"], value)
+if "breadth" in options.parts:
+    breadth.breadth(results, first_store, options.scale)
 
-print("\n".join(results.table()))
+print("\n".join([*results.table(), "", *goals.table(results)]))
+if options.save:
+    options.save.mkdir(parents=True, exist_ok=True)
+    results.save(options.save / "results.json")
+    (options.save / "performance.svg").write_text(chart.draw(results, first_store))

@@ -23,12 +23,18 @@ _IDLE_SECONDS = 0.03
 _READ_ALL = "import json, sys\nfor line in open(sys.argv[1], 'rb'): json.loads(line)"
 
 
-def run_measured(command, env=None, **options):
+def run_measured(command, env=None):
     """Seconds, and peak memory in MB. A small process in between measures it: our own child would inherit our peak."""
     with tempfile.NamedTemporaryFile("r") as peak:
         began = time.perf_counter()
         timed = [sys.executable, "-S", "-c", _PEAK, peak.name, *map(str, command)]
-        subprocess.run(timed, env=os.environ | (env or {}), stdout=subprocess.DEVNULL, check=True, **options)
+        subprocess.run(
+            timed,
+            env=os.environ | (env or {}),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            check=True,
+        )
         return time.perf_counter() - began, int(peak.read()) / 1024
 
 

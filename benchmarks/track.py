@@ -57,6 +57,7 @@ class Track(Stack):
 def track(store, components=(), app=APP, **options):
     with servers.state_store(store) as state, LocalDapr() as dapr:
         with Track(dapr, [state, *components], app=app, **options) as running:
+            running.dapr, running.store = dapr, state
             yield running
         dapr.scheduler.kill()
         dapr.placement.kill()

@@ -59,7 +59,7 @@ class Caller:
             except Unusable as error:
                 return rules.parked(steps, str(error))
 
-    async def _make_call(self, query: str, steps: list[Step], instance: str, hold: Hold) -> Edit:
+    async def _make_call(self, query: str, steps: list[Step], instance: str, hold: Hold) -> Edit | None:
         step = steps[0]
         if step.kind == "start":
             return await self._start(step, instance, hold)
@@ -103,10 +103,12 @@ class Caller:
         await self._watch(instance, lambda status: status is None or status.finished)
         return rules.delivered([step])
 
-    async def _send(self, query: str, steps: list[Step], instance: str, hold: Hold) -> Edit:
+    async def _send(self, query: str, steps: list[Step], instance: str, hold: Hold) -> Edit | None:
         due = [step for step in steps if not step.done]
         body, ids = msgspec.json.encode([_envelope(query, step) for step in due]), [step.id for step in due]
         await self._call(lambda: self._engine.raise_event(instance, envelope.INBOX_EVENT, body), hold)
+        if steps[0].kind == "cancel":
+            return rules.delivered(steps)
 
         def undelivered(status: Status | None) -> list[str] | None:
             if status is None:
@@ -115,7 +117,11 @@ class Caller:
                 ids, envelope.read_status(status.custom_status), finished=status.finished
             )
 
-        status = await self._watch(instance, lambda status: undelivered(status) is not None)
+        try:
+            status = await self._watch(instance, lambda status: undelivered(status) is not None)
+        except Unclear:
+            # The raise has landed and may safely be repeated, so the steps can simply wait.
+            return None
         return rules.not_running(steps, status) if undelivered(status) else rules.delivered(steps)
 
     async def _call(self, call: Callable[[], Awaitable[None]], hold: Hold) -> None:

@@ -31,9 +31,14 @@ class Verdict(Enum):
 def group(steps: list[Step]) -> list[Step]:
     """The first step, and those after it that can travel in the same raise."""
     first = steps[0]
-    if not first.inbox or len(steps) == 1:
+    if not first.inbox or first.kind == "cancel":
         return [first]
-    return list(takewhile(lambda step: step.done or (step.inbox and step.instance == first.instance), steps))
+
+    def joins(step: Step) -> bool:
+        # A cancel travels alone. In the same raise it would overtake the events before it.
+        return step.done or (step.inbox and step.kind == "raise" and step.instance == first.instance)
+
+    return list(takewhile(joins, steps))
 
 
 def judge(steps: list[Step], status: Status | None) -> Edit | Verdict:
@@ -45,8 +50,11 @@ def judge(steps: list[Step], status: Status | None) -> Edit | Verdict:
         return not_running(steps, status)
     if status.state == "STALLED":
         return parked(steps, _STALLED)
-    if step.inbox and step.kind != "cancel" and envelope.read_status(status.custom_status).is_full:
-        return Verdict.WAIT
+    if step.inbox and step.kind == "raise":
+        inbox = envelope.read_status(status.custom_status)
+        # A paused instance takes events without counting them, and a closing one may never read them.
+        if inbox.is_full or inbox.phase != "open" or status.state == "SUSPENDED":
+            return Verdict.WAIT
     return Verdict.CALL
 
 

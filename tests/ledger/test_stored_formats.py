@@ -1,0 +1,53 @@
+"""What a release stored must open in every later one. Never edit a fixture: add one for a new format."""
+
+import json
+from pathlib import Path
+
+from drasi_workflows.ledger.state import Stored
+from drasi_workflows.operations.explain import explain
+from drasi_workflows.operations.retry import retry
+from tests.support.fakes import Run
+from tests.support.planned import Bench
+from tests.support.virtual_time import in_virtual_time
+
+FIXTURE = json.loads((Path(__file__).parents[1] / "fixtures" / "ledger-v1.json").read_text())
+
+
+def opened():
+    bench = Bench(FIXTURE["configuration"])
+    bench.state.stored = {key: Stored(text, "from the fixture") for key, text in FIXTURE["state"].items()}
+    for instance, state in FIXTURE["instances"].items():
+        bench.engine.latest[instance] = Run(instance, "Follow", state=state, created_at="run 2")
+    return bench
+
+
+def seen(bench):
+    return {id: [value["v"] for value in run.seen] for id, run in bench.engine.latest.items() if run.seen}
+
+
+@in_virtual_time
+async def test_its_applied_changes_stay_applied_and_its_unfinished_work_is_finished():
+    bench = opened()
+    await bench.deliver(*(body.encode() for body in FIXTURE["applied"]))
+    assert set(bench.causes) == {"duplicate"} and seen(bench) == {}
+    await bench.deliver(*(body.encode() for body in FIXTURE["unacknowledged"]))
+    assert seen(bench) == {"v1-waiting": [1, 2], "v1-mid-restart": [1], "v1-forgotten": [1]}
+
+
+@in_virtual_time
+async def test_its_records_can_be_listed_and_explained():
+    bench = opened()
+    assert len({name async for name in bench.reaction.lanes.ledger.names(bench.query)}) == 7
+    explained = await explain(bench.reaction, bench.query, "live")
+    assert explained["row"] == {"id": "live", "v": 1, "big": 9007199254740993}
+    assert [decision["outcome"] for decision in explained["decisions"]] == ["start", "raise", "skip"]
+
+
+@in_virtual_time
+async def test_its_parked_entries_can_be_read_and_retried():
+    bench = opened()
+    message, step = await bench.parked()
+    assert message.content == b"no event \xff"
+    bench.engine.latest["v1-parked"].state = "RUNNING"
+    assert await retry(bench.reaction, step) == ("retried", None)
+    assert seen(bench) == {"v1-parked": [1]}
