@@ -4,11 +4,13 @@ import json
 import shlex
 import shutil
 import signal
+import subprocess
 import sys
 
 import pytest
 
 from drasi_workflows.local import LocalSidecar, cache_folder, find_program, free_port, wait_until
+from drasi_workflows.local.process import port_is_free
 from drasi_workflows.local.programs import VERSIONS
 from tests.end_to_end.running import running
 from tests.support.messages import packed
@@ -181,3 +183,13 @@ def test_a_build_of_dapr_that_is_interrupted_leaves_nothing_behind(newcomer, tmp
         dev.signal(signal.SIGTERM)
         assert_nothing_is_left(dev, temporary)
     assert list(tmp_path.glob("cache/drasi-workflows/dapr/*/*")) == []
+
+
+def test_a_port_that_one_process_has_chosen_is_not_offered_to_another():
+    taken = free_port()
+    choose = (
+        "from drasi_workflows.local import process;"
+        f"process._PORTS = [{taken}] * 1000 + [*range(32_000, 32_020)]; print(process.free_port())"
+    )
+    assert int(subprocess.check_output([sys.executable, "-c", choose], timeout=60)) != taken
+    assert port_is_free(taken)

@@ -49,7 +49,7 @@ class Native(NamedTuple):
 
 
 def impatient(name, redis, timeout="500ms"):
-    return redis_pubsub(f"drasi-pubsub-{name}", redis, processingTimeout=timeout, redeliverInterval="500ms")
+    return redis_pubsub(f"drasi-pubsub-{name}", redis, processingTimeout=timeout, redeliverInterval="500")
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import random
 import signal
 import socket
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -24,9 +25,24 @@ _chosen: set[int] = set()
 def free_port() -> int:
     while True:
         port = random.SystemRandom().choice(_PORTS)
-        if port not in _chosen and port_is_free(port):
+        if port not in _chosen and _reserve(port):
             _chosen.add(port)
             return port
+
+
+def _reserve(port: int) -> bool:
+    """Leaves the port in TIME_WAIT: for a minute it looks taken to other callers, but a server can bind it."""
+    with socket.socket() as server:
+        try:
+            server.bind(("127.0.0.1", port))
+            if sys.platform == "linux":
+                server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                server.listen()
+                with socket.create_connection(("127.0.0.1", port)):
+                    server.accept()[0].close()
+        except OSError:
+            return False
+    return True
 
 
 def port_is_free(port: int) -> bool:
