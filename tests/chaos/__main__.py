@@ -29,6 +29,7 @@ figures = {
     "seconds": f"{result.seconds:.0f}",
     "kills": ", ".join(f"{n} {kind}" for kind, n in Counter(kill.kind for kill in result.kills).items()),
     "hung sidecars killed": system.hung_sidecars,
+    "scheduler crashes": system.dapr.scheduler_restarts,
     "unfinished at a kill": f"{min(queued):,} to {max(queued):,} messages",
     "calls by replica": ", ".join(f"{count:,}" for count in result.calls_by_replica),
     "workflow runs": f"{verdict.runs:,}",

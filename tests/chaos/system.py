@@ -34,7 +34,7 @@ class System:
             redis.process.command += ["--auto-aof-rewrite-percentage", "0"]
             redis.process.start().wait_until(lambda: servers.is_listening(redis.port), "Redis to listen")
             self._redis_folder = redis.process.log.parent
-            dapr = cleanup.enter_context(LocalDapr(self._folder))
+            self.dapr = dapr = cleanup.enter_context(LocalDapr(self._folder))
             store = [servers.redis_store("statestore", redis, actors=True)]
             self.sidecar, owner = dapr.sidecar("chaos", store), dapr.sidecar("chaos", store)
             self._config = dapr.folder / "reaction.yaml"

@@ -1,6 +1,7 @@
 """`init`, `dev` and `demo`, as a newcomer runs them."""
 
 import json
+import os
 import shlex
 import shutil
 import signal
@@ -40,6 +41,10 @@ def project(tmp_path):
 def status(env, instance):
     sidecar = LocalSidecar(None, int(env["DAPR_HTTP_PORT"]), 0, None)
     return sidecar.get(f"/workflows/dapr/{instance}").get("runtimeStatus")
+
+
+def home(folder):
+    return {"HOME": str(folder), "XDG_CACHE_HOME": str(cache_folder().parent)}
 
 
 def has_started(command, program):
@@ -110,6 +115,28 @@ def test_dev_ends_with_its_app_and_says_so(project, env, temporary):
         assert_nothing_is_left(dev, temporary)
 
 
+def test_dev_starts_the_scheduler_again_when_it_crashes(project, env, temporary):
+    with running("dev", env=env, cwd=project) as dev:
+
+        def schedulers():
+            return {id for id, line in dev.family().items() if "--etcd-data-dir" in line}
+
+        dev.wait_for(READY)
+        (crashed,) = schedulers()
+        os.kill(crashed, signal.SIGKILL)
+        dev.wait_until(lambda: schedulers() - {crashed}, "a new scheduler")
+        dev.signal(signal.SIGINT)
+        assert dev.wait() == 0
+        assert_nothing_is_left(dev, temporary)
+
+
+def test_a_scheduler_that_can_never_start_ends_dev(env, tmp_path):
+    script(tmp_path / ".dapr" / "bin" / "scheduler", "exit 5")
+    with running("dev", env=env | home(tmp_path), cwd=tmp_path) as dev:
+        assert dev.wait() == 2
+        assert "scheduler exited with code 5" in dev.output
+
+
 def test_a_second_dev_on_the_same_state_is_refused(project, env):
     with running("dev", env=env, cwd=project) as first:
         first.wait_for(READY)
@@ -169,8 +196,7 @@ def test_the_users_own_dapr_is_preferred_to_the_one_in_the_cache(env, tmp_path):
     for name in VERSIONS:
         note = f"echo {name} >> {shlex.quote(str(tmp_path / 'used'))}"
         script(tmp_path / ".dapr" / "bin" / name, f'{note}\nexec {shlex.quote(str(find_program(name)))} "$@"')
-    home = {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(cache_folder().parent)}
-    with running("dev", env=env | home, cwd=tmp_path) as dev:
+    with running("dev", env=env | home(tmp_path), cwd=tmp_path) as dev:
         dev.wait_for(READY)
     assert sorted((tmp_path / "used").read_text().split()) == sorted(VERSIONS)
 

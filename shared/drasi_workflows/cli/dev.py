@@ -46,7 +46,7 @@ def dev(
         sidecar = dapr.sidecar(
             "dev", needed, token=token, http_port=http_port, grpc_port=grpc_port, flags=flags
         )
-        watched = [sidecar.process, dapr.placement, dapr.scheduler]
+        watched = [sidecar.process]
         if command:
             watched.append(dapr.workflow_app(sidecar, command, quiet=False))
         if json:
@@ -56,7 +56,7 @@ def dev(
                 f"Dapr is ready: DAPR_HTTP_PORT={http_port} DAPR_GRPC_PORT={grpc_port}. Ctrl-C stops it.",
                 flush=True,
             )
-        while not (ended := [process for process in watched if process.exit_code is not None]):
+        while not (ended := [each for each in watched + dapr.vital if each.exit_code is not None]):
             time.sleep(0.2)
         log = f" See {ended[0].log}." if ended[0].log else ""
         raise SetupError(f"{Path(ended[0].command[0]).name} exited with code {ended[0].exit_code}.{log}")

@@ -12,6 +12,7 @@ from typing import Any, Self
 
 from drasi_workflows.errors import SetupError
 from drasi_workflows.local.components import Component, sqlite_store
+from drasi_workflows.local.keeper import Keeper
 from drasi_workflows.local.process import Process, free_port, port_is_free
 from drasi_workflows.local.programs import find_program
 from drasi_workflows.local.signals import uninterrupted
@@ -107,6 +108,10 @@ class LocalDapr:
                 f"--etcd-initial-cluster=dapr-scheduler-server-0=http://{_HOST}:{free_port()}",
                 f"--override-broadcast-host-port={_HOST}:{self._scheduler_port}",
             )
+            # Under load the 1.17 scheduler can exit with "counter not found", and then every call hangs.
+            self._keeper = Keeper(self.scheduler)
+            self._keeper.start()
+            self._cleanup.callback(self._keeper.dismiss)
         except BaseException:
             self.__exit__()
             raise
@@ -115,6 +120,16 @@ class LocalDapr:
     @uninterrupted()
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
+
+    @property
+    def scheduler_restarts(self) -> int:
+        """How often the scheduler has exited by itself and been started again."""
+        return self._keeper.restarts
+
+    @property
+    def vital(self) -> list[Process]:
+        """The services that nothing would start again."""
+        return [self.placement] if self._keeper.is_alive() else [self.placement, self.scheduler]
 
     def sidecar(
         self,

@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -82,6 +83,7 @@ class Process:
         self._user = user
         self._cwd = cwd
         self._child: subprocess.Popen[bytes] | None = None
+        self._ending = threading.RLock()
         self._has_group = False
         """Whether its process group may still exist. Once it is gone, the number can be anybody's."""
 
@@ -132,16 +134,26 @@ class Process:
     @uninterrupted()
     def stop(self, seconds: float = 2) -> None:
         """Also ends what the process has started, such as the app behind a shell script."""
-        if self._child and self._has_group:
-            _end_group(self._child, force=False)
-            self.wait(seconds)
-            self.kill()
+        with self._ending:
+            if self._child and self._has_group:
+                _end_group(self._child, force=False)
+                self.wait(seconds)
+                self.kill()
 
     def kill(self) -> None:
-        if self._child and self._has_group:
-            _end_group(self._child, force=True)
-            self._child.wait()
-            self._has_group = False
+        with self._ending:
+            if self._child and self._has_group:
+                _end_group(self._child, force=True)
+                self._child.wait()
+                self._has_group = False
+
+    def revive(self) -> bool:
+        """Starts it again if it has exited, unless `stop` or `kill` ended it."""
+        with self._ending:
+            if not self._has_group or self.exit_code is None:
+                return False
+            self.start()
+            return True
 
 
 def _end_group(leader: subprocess.Popen[bytes], *, force: bool) -> None:
