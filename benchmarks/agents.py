@@ -49,6 +49,7 @@ def run(store, load):
         began = time.perf_counter()
         publish(running.sidecar, "changes", messages)
         seconds = running.wait_for_lines(len(messages), quiet_seconds=20) - began
+        running.check_undisturbed()
         started = Counter(json.loads(runs[0][0]["task"])["id"] for runs in running.runs().values())
     assert len(started) == len(load.histories), "it did not start a workflow for every row"
     return len(messages) / seconds, list(started.values()).count(1) / len(started)

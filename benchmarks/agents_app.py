@@ -10,12 +10,16 @@ from dapr_agents.agents.schemas import TriggerAction
 from dapr_agents.ext.drasi import drasi_trigger
 from dapr_agents.workflow.runners import AgentRunner
 
-from tests.support.recording_app import once
+from tests.support.recording_app import write
+
+
+def record(context, input):
+    write(context, "start", input)
 
 
 class Recorder(DurableAgent):
     def register_workflows(self, runtime):
-        runtime.register_workflow(lambda context, input: once(context, input), name=self.agent_workflow_name)
+        runtime.register_workflow(record, name=self.agent_workflow_name)
 
 
 agent = Recorder(name="recorder")
@@ -26,5 +30,6 @@ drasi_trigger(
     topic="changes",
     task_mapper=lambda event, _: TriggerAction(task=event.payload.after.model_dump_json()),
 )
-AgentRunner().subscribe(agent)
+# It stops listening once it is collected.
+runner = AgentRunner().subscribe(agent)
 threading.Event().wait()

@@ -3,14 +3,15 @@
 import json
 import os
 import subprocess
+from contextlib import ExitStack
 from functools import partial
 
 from benchmarks import agents
 from benchmarks.loads import load
 from benchmarks.race import RATE
 from benchmarks.singles import CLI, run_measured, write_lines
-from benchmarks.track import configuration, track
-from drasi_workflows.local import Process, free_port, wait_until
+from benchmarks.track import configuration, track, undisturbed
+from drasi_workflows.local import free_port, wait_until
 from tests.host import Host, Queue
 from tests.support import servers
 from tests.support.messages import packed, row
@@ -18,13 +19,8 @@ from tests.support.messages import packed, row
 
 def breadth(results, store, scale):
     add = partial(results.add, store)
-    for measure in (_files, _queues, _listener, _reconcile, _parked):
-        measure(add, store, scale)
-
-
-def _files(add, store, scale):
     keys = int(500 * scale)
-    cases = {
+    for name, shape in {
         "rows of 100 B": {"row_bytes": 100},
         "rows of 4 KB": {"row_bytes": 4_000},
         "rows of 40 KB": {"row_bytes": 40_000},
@@ -32,18 +28,25 @@ def _files(add, store, scale):
         "2 replicas": {"replicas": 2},
         "4 replicas": {"replicas": 4},
         "ten times the keys": {"keys": 10 * keys},
-    }
-    for name, shape in cases.items():
-        replicas = shape.pop("replicas", 1)
-        stream = load(**{"keys": keys, "per_key": 4, **shape})
-        with track(store) as running:
-            config = running.config_file(queries=shape.get("queries", 1))
-            # Dealt out 32 at a time, as a queue does.
-            shares = [
-                [b for n, b in enumerate(stream.bodies) if n // 32 % replicas == r] for r in range(replicas)
-            ]
-            files = [write_lines(config.with_name(f"{n}.jsonl"), share) for n, share in enumerate(shares)]
-            add("run on files", name, RATE, running.rate(stream, partial(_run_all, running, config, files)))
+    }.items():
+        add("run on files", name, RATE, undisturbed(partial(_files, store, **{"keys": keys, **shape})))
+    for name in ("function app", "run --queue"):
+        add("from Azurite", name, RATE, undisturbed(_queue, store, keys, name))
+    add("from Redis Streams, one at a time", "run --listen", RATE, undisturbed(_listener, store, keys // 2))
+    _reconcile(add, store, scale)
+    _parked(add, store, scale)
+
+
+def _files(store, replicas=1, **shape):
+    stream = load(per_key=4, **shape)
+    with track(store) as running:
+        config = running.config_file(queries=shape.get("queries", 1))
+        # Dealt out 32 at a time, as a queue does.
+        shares = [
+            [b for n, b in enumerate(stream.bodies) if n // 32 % replicas == r] for r in range(replicas)
+        ]
+        files = [write_lines(config.with_name(f"{n}.jsonl"), share) for n, share in enumerate(shares)]
+        return running.rate(stream, partial(_run_all, running, config, files))
 
 
 def _run_all(running, config, files):
@@ -52,29 +55,20 @@ def _run_all(running, config, files):
     assert [process.wait(900) for process in processes] == [0] * len(files)
 
 
-def _queues(add, store, scale):
-    stream = load(int(500 * scale), 4)
-    for name in ("function app", "run --queue"):
-        with servers.azurite() as account, track(store) as running:
-            queue = Queue(account)
-            queue.send(stream.bodies)
-            env, config = running.env | queue.env, running.config_file()
-            if name == "function app":
-                host = Host(configuration(), env)
-                start, stop = host.__enter__, host.__exit__
-            else:
-                process = Process(
-                    [*CLI, "run", config, "--queue", queue.name], config.with_suffix(".log"), env
-                )
-                start, stop = process.start, process.kill
-            try:
-                add("from Azurite", name, RATE, running.rate(stream, start))
-            finally:
-                stop()
+def _queue(store, keys, name):
+    stream = load(keys, 4)
+    with servers.azurite() as account, track(store) as running, ExitStack() as hosts:
+        queue = Queue(account)
+        queue.send(stream.bodies)
+        env = running.env | queue.env
+        if name == "function app":
+            return running.rate(stream, lambda: hosts.enter_context(Host(configuration(), env)))
+        command = [*CLI, "run", running.config_file(), "--queue", queue.name]
+        return running.rate(stream, lambda: running.dapr.run(command, env))
 
 
-def _listener(add, store, scale):
-    stream, port = load(int(250 * scale), 4), free_port()
+def _listener(store, keys):
+    stream, port = load(keys, 4), free_port()
     with servers.redis() as redis, track(store) as running:
         components = [running.store, agents.redis_pubsub(redis, concurrency="1", processingTimeout="30m")]
         config, http, grpc = running.config_file(), free_port(), free_port()
@@ -88,7 +82,7 @@ def _listener(add, store, scale):
         publish = partial(
             agents.publish, sidecar, "orders-results", [json.loads(body) for body in stream.bodies]
         )
-        add("from Redis Streams, one at a time", "run --listen", RATE, running.rate(stream, publish))
+        return running.rate(stream, publish)
 
 
 def _command(add, running, label, *arguments):

@@ -5,7 +5,7 @@ from collections import Counter
 from benchmarks import agents
 from benchmarks.contenders import AGENTS, FEEDS, HOLES, INBOX, LIMIT, OURS, SERIAL, THREADED
 from benchmarks.loads import disordered, load
-from benchmarks.track import track
+from benchmarks.track import track, undisturbed
 
 BURSTS = "bursts of 10"
 HOT = "one hot key, 500"
@@ -40,9 +40,9 @@ def race(results, store, round, scale, only=None):
         for contender in contenders[shift:] + contenders[:shift]:
             stream = load(**shape, step=2 if contender == HOLES else 1)
             if contender == AGENTS:
-                results.add(store, name, contender, RATE, agents.run(store, stream)[0])
+                results.add(store, name, contender, RATE, undisturbed(agents.run, store, stream)[0])
             else:
-                _measure(results, store, name, contender, stream)
+                undisturbed(_measure, results, store, name, contender, stream)
 
 
 def _measure(results, store, name, contender, stream):
@@ -72,5 +72,5 @@ def disorder(results, store):
         DISORDER,
         AGENTS,
         "% of rows started once",
-        100 * agents.run(store, disordered(load(200, 1)))[1],
+        100 * undisturbed(agents.run, store, disordered(load(200, 1)))[1],
     )

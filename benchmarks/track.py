@@ -3,7 +3,7 @@
 import json
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from drasi_workflows.local import LocalDapr
 from tests.support import servers
@@ -19,6 +19,18 @@ def configuration(*, inbox=False, queries=1, **options):
     listed = written["spec"]["queries"]
     listed |= {f"orders{n}": listed["orders"] for n in range(1, queries)}
     return written
+
+
+class SchedulerCrashed(Exception):
+    """Dapr's scheduler sometimes exits under load. The pause that follows is no contender's doing."""
+
+
+def undisturbed(measure, *arguments):
+    for _ in range(4):
+        with suppress(SchedulerCrashed):
+            return measure(*arguments)
+        print("  Dapr's scheduler crashed: measuring that again", file=sys.stderr)
+    return measure(*arguments)
 
 
 class Track(Stack):
@@ -44,11 +56,16 @@ class Track(Stack):
             load.histories
         )
 
+    def check_undisturbed(self):
+        if self.dapr.scheduler_restarts:
+            raise SchedulerCrashed
+
     def rate(self, load, feed):
         """Changes per second until the workflows have seen them all. What they saw is checked."""
         began = time.perf_counter()
         feed()
         seconds = self.wait_for_lines(load.changes) - began
+        self.check_undisturbed()
         assert self.exact_share(load) == 1, "the workflows did not see exactly their histories"
         return load.changes / seconds
 

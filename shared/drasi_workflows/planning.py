@@ -22,12 +22,12 @@ _RUNNING, _TERMINATED, _COMPLETED = (
 def plan(config: Config, bodies: Iterable[bytes]) -> Iterator[Decision]:
     """In order per key."""
     by_key: dict[str, dict[str, list[Waiting]]] = {id: {} for id in config.queries}
-    for body in bodies:
+    for number, body in enumerate(bodies, 1):
         intake = take_in(config, body)
         for query, change in intake.changes:
             by_key[query.id].setdefault(change.key, []).append(Waiting(change, 0, 0, rules.ROUNDS_TO_CROSS))
         for reject in intake.rejects:
-            yield Decision(reject.query, reject.key, "park", reason=reject.reason)
+            yield Decision(reject.query, reject.key, "park", reason=f"{reject.reason} (message {number})")
     instances: dict[str | None, Status] = {}
     # Queries that start instances go first, so that those which share them find them.
     for query in sorted(config.queries.values(), key=lambda query: not query.starts):

@@ -49,7 +49,12 @@ class Reaction:
         self._stateless = StatelessLanes(self.services)
         self._lanes: Lanes | None = None
         if config.state_store:
-            self._lanes = Lanes(config, self.services, Documents(self._connection.state(config.state_store)))
+            # While lanes queue for the engine, the store's calls can wait to fill up at no cost.
+            documents = Documents(
+                self._connection.state(config.state_store),
+                has_slack=lambda: any(caller.is_saturated for caller in callers.values()),
+            )
+            self._lanes = Lanes(config, self.services, documents)
         self._checked = False
         self._checking: asyncio.Task[None] | None = None
 

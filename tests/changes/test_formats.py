@@ -91,6 +91,15 @@ async def test_a_real_aggregation_starts_from_its_first_before():
     assert outcomes(document(), *events) == [("start", row(1, 0)), ("raise", row(1, 1)), ("raise", row(1, 3))]
 
 
+def test_a_message_typed_by_hand_may_quote_its_numbers_and_vary_its_case():
+    typed = packed(1, None, A, kind="Change", sourceTimeMs="5").replace(b'"sequence": 1', b'"sequence": 1.0')
+    assert (
+        outcomes(document(), typed)
+        == outcomes(document(), unpacked(1, None, A).replace(b'"i"', b'"I"'))
+        == EXPECTED[:1]
+    )
+
+
 def test_control_signals_and_empty_events_do_nothing():
     control = {
         "kind": "control",

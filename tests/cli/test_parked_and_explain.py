@@ -71,7 +71,7 @@ def test_a_start_under_a_misspelt_name_is_retried_with_the_row_as_it_is_now(oper
 
 def test_explain_says_why_an_order_got_no_workflow(operator):
     operator.configure(AddedAction={"Action": "StartWorkflow", "When": "v > `0`"})
-    operator.send(*history(*V[:2]), packed(3, None, row(2, 1)))
+    operator.send(*history(*(row(1, v) for v in range(30))), packed(31, None, row(2, 1)))
     shown = operator("explain", "orders", "1").stdout
     assert "Dapr has no workflow for it: When is false: AddedAction" in shown and "no instance" in shown
     operator.stack.wait_for_status(f"{operator.name}-2", "RUNNING")

@@ -6,6 +6,7 @@ import pytest
 from drasi_workflows import ConfigError, RetryLater
 from drasi_workflows.errors import CannotPark, Unavailable, Unclear
 from drasi_workflows.lanes.caller import CALLS_AT_ONCE
+from drasi_workflows.operations.explain import explain
 from tests.support.fakes import FakeConnection, FakeEngine, FakeState
 from tests.support.messages import EPOCH_MS, document, history, packed, row
 from tests.support.planned import Bench, planned
@@ -213,3 +214,16 @@ async def test_an_engine_that_takes_events_without_answering_is_tried_one_call_a
     await bench.deliver(*(packed(2 + key, row(key), row(key, 1)) for key in range(200)))
     assert {seen[-1] for seen in bench.seen} == {1}
     assert sum(len(seen) - 2 for seen in bench.seen) <= CALLS_AT_ONCE + 6
+
+
+@in_virtual_time
+async def test_a_failing_observer_stops_nothing_and_copies_in_flight_are_noted_for_explain():
+    bench = Bench(document())
+    bench.reaction.services.observers.insert(0, lambda decision: 1 / 0)
+    await bench.deliver(*history(*V[:2]), history(*V[:2])[1])
+    explained = await explain(bench.reaction, bench.query, "1")
+    assert [each["reason"] or each["outcome"] for each in explained["decisions"]] == [
+        "start",
+        "raise",
+        "duplicate",
+    ]

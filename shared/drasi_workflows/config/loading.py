@@ -88,6 +88,8 @@ def _parse_yaml(text: str | bytes, source: str) -> list[Any]:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         problem = printable(str(error.problem), 200)
         remedy = "Indent with spaces, not tabs." if "'\\t'" in problem else "Correct the YAML there."
+        if (b"\xc2\xa0" in text) if isinstance(text, bytes) else ("\xa0" in text):
+            remedy += " The file holds a non-breaking space, which YAML does not take for a space."
         raise ConfigError(f"{source}: {line}{problem}. {remedy}") from None
     except (YAMLError, ValueError, TypeError, LookupError, AssertionError, RecursionError) as error:
         problem = printable(str(error).partition("\n")[0], 200)

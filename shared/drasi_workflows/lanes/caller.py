@@ -35,6 +35,10 @@ class Caller:
         self._name_checks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._name_trusted_ms: dict[str, int] = {}
 
+    @property
+    def is_saturated(self) -> bool:
+        return self._slots.locked()
+
     async def status(self, instance: str) -> Status | None:
         async with self._slots:
             return await self._status(instance)

@@ -13,7 +13,7 @@ from drasi_workflows.lanes.offers import Offer, Repair, settle
 from drasi_workflows.lanes.revision import Revision
 from drasi_workflows.lanes.sequences import Sequences
 from drasi_workflows.lanes.services import Services
-from drasi_workflows.ledger import positions, steps
+from drasi_workflows.ledger import steps
 from drasi_workflows.ledger.parked import Parked, ParkedList
 from drasi_workflows.ledger.record import FORMAT, Record, Step, encode
 from drasi_workflows.ledger.steps import Edit
@@ -155,7 +155,11 @@ class Lane:
             before = document.text.encode() if document else encode(Record(FORMAT, self._key))
             if encode(record) == before:
                 return True
-        steps.note(record, revision.duplicates + revision.done, revision.now_ms)
+        ended = {step.change.id for step in revision.done} - revision.unfinished
+        copies = [
+            steps.duplicate(o.change) for id in ended if (o := self.offers.get(id)) and len(o.answers) > 1
+        ]
+        steps.note(record, revision.duplicates + revision.done + copies, revision.now_ms)
         return await self._ledger.save(self._query, self._name, encode(record).decode(), document)
 
     async def _work(self, record: Record) -> bool:
@@ -247,7 +251,7 @@ class Lane:
             self._sequences.unsee(offer.change.sequence, self._clock())
             telemetry.record_hand_back(self._query.id, error)
         elif copies := len(offer.answers) - 1:
-            self._report([Step("skip", offer.change, done=True, reason=positions.DUPLICATE)] * copies)
+            self._report([steps.duplicate(offer.change)] * copies)
         telemetry.end_span(offer.span, error)
         for answer in offer.answers:
             settle(answer, error)

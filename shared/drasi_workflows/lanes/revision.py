@@ -69,7 +69,7 @@ class Revision:
                 return
             elif reason == positions.DUPLICATE:
                 # Reported, but worth no write of its own.
-                self.duplicates.append(Step("skip", change, done=True, reason=reason))
+                self.duplicates.append(steps.duplicate(change))
             else:
                 rules.skip_old(query, record, change, reason)
         if entry and offer.in_order:

@@ -27,4 +27,8 @@ class Services:
     def report(self, decision: Decision, change_id: str | None = None, lag_ms: int | None = None) -> None:
         telemetry.record_decision(decision, change_id, lag_ms)
         for observer in self.observers:
-            observer(decision)
+            try:
+                observer(decision)
+            except Exception as error:
+                # The step has been made. Its lane must go on, whatever becomes of the report.
+                telemetry.warn_now_and_then(f"An observer of decisions failed with {type(error).__name__}.")

@@ -12,18 +12,24 @@ Answer = TypeVar("Answer")
 
 _MAX_COUNT = 128
 _MAX_BYTES = 512 * 1024
+_GATHER_SECONDS = 0.02
 
 
 class Batcher(Generic[Ask, Answer]):
-    """It never waits for a batch to fill: asks pile up only while earlier calls are under way."""
+    """Asks pile up while earlier calls are under way, and for a moment more if `has_slack` says that is free."""
 
-    def __init__(self, call: Callable[[list[Ask]], Awaitable[Sequence[Answer]]], calls_at_once: int) -> None:
+    def __init__(
+        self,
+        call: Callable[[list[Ask]], Awaitable[Sequence[Answer]]],
+        calls_at_once: int,
+        has_slack: Callable[[], bool] = lambda: False,
+    ) -> None:
         self._call = call
         self._calls_at_once = calls_at_once
+        self._has_slack = has_slack
         self._asks: deque[tuple[Ask, int, asyncio.Future[Answer]]] = deque()
         self._senders: set[asyncio.Task[None]] = set()
-        self._sending = 0
-        self._starting = False
+        self._gathering = False
 
     def ask(self, ask: Ask, size: int = 0) -> Awaitable[Answer]:
         answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
@@ -32,38 +38,43 @@ class Batcher(Generic[Ask, Answer]):
         return answer
 
     def _add_sender(self) -> None:
-        if self._asks and not self._starting and self._sending < self._calls_at_once:
-            self._sending, self._starting = self._sending + 1, True
+        if self._asks and not self._gathering and len(self._senders) < self._calls_at_once:
+            self._gathering = True
             sender = asyncio.create_task(self._send())
             self._senders.add(sender)
-            sender.add_done_callback(self._senders.discard)
+            sender.add_done_callback(self._sent)
+
+    def _sent(self, sender: asyncio.Task[None]) -> None:
+        self._senders.discard(sender)
+        if not sender.cancelled():
+            self._add_sender()
 
     async def _send(self) -> None:
-        self._starting = False
+        if len(self._asks) < _MAX_COUNT and self._has_slack():
+            await asyncio.sleep(_GATHER_SECONDS)
+        batch, self._gathering = self._take(), False
+        self._add_sender()
         try:
-            while self._asks:
-                batch = self._take()
-                self._add_sender()
-                try:
-                    answers = await self._call([ask for ask, _, _ in batch])
-                except Exception as error:
-                    if isinstance(error, Unavailable):
-                        # In an outage, those in line would only wait for one time-out after another.
-                        batch += self._asks
-                        self._asks.clear()
-                    for _, _, future in batch:
-                        if not future.done():
-                            future.set_exception(error)
-                else:
-                    for (_, _, future), answer in zip(batch, answers, strict=True):
-                        if not future.done():
-                            future.set_result(answer)
-        finally:
-            self._sending -= 1
+            answers = await self._call([ask for ask, _, _ in batch]) if batch else []
+        except Exception as error:
+            if isinstance(error, Unavailable):
+                # In an outage, those in line would only wait for one time-out after another.
+                batch += self._asks
+                self._asks.clear()
+            for _, _, future in batch:
+                if not future.done():
+                    future.set_exception(error)
+        else:
+            for (_, _, future), answer in zip(batch, answers, strict=True):
+                if not future.done():
+                    future.set_result(answer)
 
     def _take(self) -> list[tuple[Ask, int, asyncio.Future[Answer]]]:
-        batch = [self._asks.popleft()]
-        size = batch[0][1]
-        while self._asks and len(batch) < _MAX_COUNT and (size := size + self._asks[0][1]) <= _MAX_BYTES:
+        batch: list[tuple[Ask, int, asyncio.Future[Answer]]] = []
+        size = 0
+        while self._asks and len(batch) < _MAX_COUNT:
+            size += self._asks[0][1]
+            if batch and size > _MAX_BYTES:
+                break
             batch.append(self._asks.popleft())
         return batch

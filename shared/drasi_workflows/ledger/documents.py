@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -24,10 +24,10 @@ class Document(NamedTuple):
 
 
 class Documents:
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, has_slack: Callable[[], bool] = lambda: False) -> None:
         self._state = state
-        self._reads = Batcher(self._read, calls_at_once=2)
-        self._writes = Batcher(self._write, calls_at_once=2)
+        self._reads = Batcher(self._read, calls_at_once=2, has_slack=has_slack)
+        self._writes = Batcher(self._write, calls_at_once=2, has_slack=has_slack)
 
     async def get(self, key: str) -> Document | None:
         stored = await self._reads.ask(key)

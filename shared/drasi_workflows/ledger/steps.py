@@ -7,8 +7,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from drasi_workflows import envelope
+from drasi_workflows.changes.change import Change
 from drasi_workflows.decision import NO_PAYLOAD, Decision
 from drasi_workflows.engine.api import Status
+from drasi_workflows.ledger.positions import DUPLICATE
 from drasi_workflows.ledger.record import Instance, Note, Record, Step
 from drasi_workflows.text import quoted
 
@@ -183,12 +185,20 @@ def take_done(record: Record) -> list[Step]:
 
 def note(record: Record, done: list[Step], now_ms: int) -> None:
     """Keeps the latest decisions for `explain`."""
-    for step in done[-_MAX_NOTES:]:
+    for step in done:
         change = step.change
         record.notes.append(
             Note(now_ms, change.id, change.sequence, change.op, step.kind, step.instance, step.reason)
         )
-    del record.notes[:-_MAX_NOTES]
+    if len(record.notes) > _MAX_NOTES:
+        # What became of the row's add is why it has a workflow or none, so that note stays longest.
+        adds = [each for each in record.notes if each.op == "added" and each.reason != DUPLICATE]
+        latest = record.notes[-_MAX_NOTES:]
+        record.notes = latest if not adds or adds[-1] in latest else [adds[-1], *latest[1:]]
+
+
+def duplicate(change: Change) -> Step:
+    return Step("skip", change, done=True, reason=DUPLICATE)
 
 
 def decision(query: str, step: Step) -> Decision:

@@ -5,6 +5,7 @@ from typing import Any
 
 from drasi_workflows.changes.keys import key_id
 from drasi_workflows.config import Query
+from drasi_workflows.ledger.positions import DUPLICATE
 from drasi_workflows.ledger.record import Instance, Record
 from drasi_workflows.ledger.store import record_name
 from drasi_workflows.reaction import Reaction
@@ -101,5 +102,12 @@ def _summary(
         return f"{where}. " + " ".join(
             f"Its workflow {each['instanceId']} is {each['status']}." for each in found
         )
-    last = next((note.reason for note in record.notes if note.reason and note.op == "added"), None)
+    last = next(
+        (
+            note.reason
+            for note in reversed(record.notes)
+            if note.op == "added" and note.reason not in (None, DUPLICATE)
+        ),
+        None,
+    )
     return f"{where}, and Dapr has no workflow for it" + (f": {last}." if last else ".")

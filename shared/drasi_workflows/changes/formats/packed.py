@@ -1,6 +1,6 @@
 """Drasi platform's packed event: its result topics, and the StorageQueue reaction's default."""
 
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
@@ -10,7 +10,7 @@ from drasi_workflows.changes.formats.event import Event, Natural, Pair
 class _Packed(msgspec.Struct, rename="camel", gc=False):
     query_id: str
     source_time_ms: Natural
-    kind: Literal["change", "control"] = "change"
+    kind: Any = "change"
     sequence: Natural | None = None
     added_results: list[Any] | None = None
     updated_results: list[Any] | None = None
@@ -19,7 +19,7 @@ class _Packed(msgspec.Struct, rename="camel", gc=False):
 
 
 def decode(document: dict[str, Any]) -> Event:
-    packed = msgspec.convert(document, _Packed)
+    packed = msgspec.convert(document, _Packed, strict=False)
     sequence = packed.sequence or 0
     pairs: list[Pair] = []
     event = Event(

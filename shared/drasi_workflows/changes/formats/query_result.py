@@ -15,7 +15,7 @@ class _QueryResult(msgspec.Struct, gc=False):
 
 
 def decode(document: dict[str, Any]) -> Event:
-    message = msgspec.convert(document, _QueryResult)
+    message = msgspec.convert(document, _QueryResult, strict=False)
     event = Event(
         message.query_id, message.sequence, milliseconds(message.timestamp), [], message.sequence > 0
     )

@@ -26,7 +26,9 @@ class _Notification(msgspec.Struct, rename="camel"):
 
 
 def decode(document: dict[str, Any]) -> Event:
-    message = msgspec.convert(document, _Notification)
+    message = msgspec.convert(
+        document | {"operation": str(document["operation"]).upper()}, _Notification, strict=False
+    )
     pairs = [pair(_OPS[message.operation], message.before, message.after)]
     time_ms = milliseconds(message.timestamp)
     return Event(message.query_id, message.sequence_id, time_ms, pairs, sent_in_order=message.sequence_id > 0)

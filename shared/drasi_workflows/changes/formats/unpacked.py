@@ -34,7 +34,7 @@ class _Unpacked(msgspec.Struct):
 
 
 def decode(document: dict[str, Any]) -> Event:
-    message = msgspec.convert(document, _Unpacked)
+    message = msgspec.convert(document | {"op": str(document["op"]).lower()}, _Unpacked, strict=False)
     payload, source = message.payload, message.payload.source
     pairs = [pair(_OPS[message.op], payload.before, payload.after)] if message.op in _OPS else []
     # The outer ts_ms is the time of formatting, which changes on redelivery.
