@@ -12,12 +12,12 @@ from drasi_workflows.local import component, wait_until
 from tests.support import installs, servers
 
 
-def publish(sidecar, topic, messages):
-    """In bulk, so that the topic is never the limit."""
-    for start in range(0, len(messages), 2000):
+def publish(sidecar, topic, messages, at_once=2000):
+    """Within one bulk request Dapr keeps no order."""
+    for start in range(0, len(messages), at_once):
         entries = [
             {"entryId": str(number), "event": message, "contentType": "application/json"}
-            for number, message in enumerate(messages[start : start + 2000])
+            for number, message in enumerate(messages[start : start + at_once])
         ]
         url = f"http://127.0.0.1:{sidecar.http_port}/v1.0-alpha1/publish/bulk/pubsub/{topic}"
         urllib.request.urlopen(urllib.request.Request(url, json.dumps(entries).encode()), timeout=120).close()

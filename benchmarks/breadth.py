@@ -80,7 +80,7 @@ def _listener(store, keys):
         )
         wait_until(lambda: sidecar.metadata().get("subscriptions"), "the listener to subscribe")
         publish = partial(
-            agents.publish, sidecar, "orders-results", [json.loads(body) for body in stream.bodies]
+            agents.publish, sidecar, "orders-results", [json.loads(body) for body in stream.bodies], at_once=1
         )
         return running.rate(stream, publish)
 

@@ -10,6 +10,7 @@ import aiohttp
 
 from benchmarks import glue
 from benchmarks.track import PREFIX, configuration
+from drasi_workflows.lanes.caller import CALLS_AT_ONCE
 from drasi_workflows.sidecar import Sidecar
 from drasi_workflows.transports.pump import pump
 
@@ -23,7 +24,7 @@ AGENTS = "dapr-agents-ext-drasi"
 
 
 def bare(track, load):
-    """The engine's limit: one HTTP call per change, 32 at once, and nothing else."""
+    """The engine's limit: one HTTP call per change, as many at once as we make, and nothing else."""
 
     async def send(session, share):
         for event in share:
@@ -36,7 +37,7 @@ def bare(track, load):
     async def main():
         async with aiohttp.ClientSession(track.env["DAPR_HTTP_ENDPOINT"]) as session:
             await asyncio.gather(
-                *(send(session, share) for share in glue.by_key(map(json.loads, load.bodies)))
+                *(send(session, share) for share in glue.by_key(map(json.loads, load.bodies), CALLS_AT_ONCE))
             )
 
     asyncio.run(main())

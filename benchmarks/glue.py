@@ -45,11 +45,11 @@ def row_of(event):
     return event["addedResults"][0] if event["addedResults"] else event["updatedResults"][0]["after"]
 
 
-def by_key(events):
+def by_key(events, workers=THREADS):
     """One list per worker. A key always goes to the same one, which keeps an ordered stream in order."""
-    shares = [[] for _ in range(THREADS)]
+    shares = [[] for _ in range(workers)]
     for event in events:
-        shares[row_of(event)["id"] % THREADS].append(event)
+        shares[row_of(event)["id"] % workers].append(event)
     return shares
 
 

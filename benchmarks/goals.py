@@ -2,7 +2,7 @@
 
 from benchmarks.contenders import AGENTS, HOLES, INBOX, LIMIT, OURS, SERIAL, THREADED
 from benchmarks.race import BURSTS, HOT, REPLAY, SCATTERED, STARTS, VERY_HOT
-from benchmarks.singles import COLD, JSON_LOADS, LATENCY
+from benchmarks.singles import COLD, COMMAND, JSON_LOADS, LATENCY
 
 _PLAN = "plan, 1,000,000"
 # Ours, the others of whom the highest counts, and the ratio wanted: at least that, or if negative at most.
@@ -19,6 +19,7 @@ _GOALS = [
     ((REPLAY, OURS), [(SCATTERED, LIMIT)], 10),
     ((LATENCY, OURS), [(LATENCY, SERIAL)], -2),
     ((COLD, OURS), [(COLD, SERIAL)], -1),
+    ((COLD, COMMAND), [(COLD, SERIAL)], -1),
     ((_PLAN, OURS), [(_PLAN, JSON_LOADS)], -8),
 ]
 

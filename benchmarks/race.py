@@ -20,13 +20,20 @@ PEERS = [LIMIT, SERIAL, THREADED]
 
 
 def _races(store, scale):
-    # The goals are set on Redis. The slower stores get a fifth of the bootstrap.
+    # The goals are set on Redis. The slower stores get fewer keys.
     rows = int((10_000 if store == "redis" else 2_000) * scale)
+    hot, scattered = int(10_000 * scale), int(600 * scale)
     return {
-        BURSTS: ({"keys": int(200 * scale), "per_key": 10, "bursts": True}, [*PEERS, OURS, INBOX]),
+        BURSTS: (
+            {"keys": int((200 if store == "redis" else 100) * scale), "per_key": 10, "bursts": True},
+            [*PEERS, OURS, INBOX],
+        ),
         HOT: ({"keys": 1, "per_key": 500}, [SERIAL, INBOX]),
-        VERY_HOT: ({"keys": 1, "per_key": int(10_000 * scale)}, [INBOX]),
-        SCATTERED: ({"keys": int(600 * scale), "per_key": 4}, [*PEERS, OURS, HOLES]),
+        VERY_HOT: ({"keys": 1, "per_key": hot}, [INBOX]),
+        SCATTERED: (
+            {"keys": scattered, "per_key": 4},
+            [*PEERS, OURS, *([HOLES] if store == "redis" else [])],
+        ),
         STARTS: ({"keys": rows, "per_key": 1}, [*PEERS, OURS, AGENTS]),
     }
 

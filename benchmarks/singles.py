@@ -1,6 +1,7 @@
 """Latency, cold start, `plan` and memory."""
 
 import asyncio
+import compileall
 import json
 import os
 import statistics
@@ -10,6 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import drasi_workflows
 from benchmarks import glue
 from benchmarks.contenders import OURS, SERIAL
 from benchmarks.loads import load
@@ -19,6 +21,13 @@ LATENCY = "one change, idle"
 COLD = "cold start"
 JSON_LOADS = "json.loads"
 CLI = [sys.executable, "-m", "drasi_workflows"]
+COMMAND = "drasi-workflows run"
+_HANDLE_ONE = """import asyncio, sys
+from drasi_workflows import Reaction
+async def main():
+    async with Reaction.from_file(sys.argv[1]) as reaction:
+        await reaction.handle(sys.stdin.buffer.read())
+asyncio.run(main())"""
 _IDLE_SECONDS = 0.03
 _READ_ALL = "import json, sys\nfor line in open(sys.argv[1], 'rb'): json.loads(line)"
 
@@ -84,13 +93,15 @@ def latency(results, store):
 
 def cold_start(results, store):
     """From starting the process until the first workflow runs."""
-    for contender in (SERIAL, OURS):
+    # The SDK was compiled when it was installed, as an installed copy of this package would be.
+    compileall.compile_dir(Path(drasi_workflows.__file__).parent, quiet=1)
+    for contender in (SERIAL, OURS, COMMAND):
         with track(store) as running:
-            script = (
-                [sys.executable, glue.__file__]
-                if contender == SERIAL
-                else [*CLI, "run", running.config_file()]
-            )
+            script = {
+                SERIAL: [sys.executable, glue.__file__],
+                OURS: [sys.executable, "-c", _HANDLE_ONE, running.config_file()],
+                COMMAND: [*CLI, "run", running.config_file()],
+            }[contender]
             began = time.time()
             subprocess.run(
                 script,

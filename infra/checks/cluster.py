@@ -14,7 +14,12 @@ from drasi_workflows.local import Process, free_port
 from infra.checks.documents import parse
 from infra.checks.programs import attempt, helm, kubernetes, output
 
-CUSTOM_KINDS = {"Component": "dapr.io", "ScaledObject": "keda.sh", "TriggerAuthentication": "keda.sh"}
+CUSTOM_KINDS = {
+    "Component": "dapr.io",
+    "Resiliency": "dapr.io",
+    "ScaledObject": "keda.sh",
+    "TriggerAuthentication": "keda.sh",
+}
 
 
 @dataclass

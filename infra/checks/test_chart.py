@@ -85,7 +85,18 @@ def test_the_ledgers_keys_do_not_depend_on_the_app_id_unless_the_user_says_so(re
 
 
 def test_under_drasi_the_chart_runs_nothing(rendered):
-    assert {item["kind"] for item in rendered["native"]} == {"Component", "Service", "NetworkPolicy"}
+    assert {item["kind"] for item in rendered["native"]} == {
+        "Component",
+        "Resiliency",
+        "Service",
+        "NetworkPolicy",
+    }
+
+
+def test_under_drasi_the_reactions_topic_is_delivered_until_it_is_taken(rendered):
+    spec = rendered["native"].one("Resiliency")["spec"]
+    policy = spec["targets"]["components"]["drasi-pubsub-order-changes"]["inbound"]["retry"]
+    assert spec["policies"]["retries"][policy]["maxRetries"] == -1
 
 
 def test_the_binding_calls_the_service_that_selects_the_owner(rendered):

@@ -30,7 +30,7 @@ def test_the_restricted_profile_is_really_applied(cluster, rendered):
 def test_a_custom_kind_is_held_to_its_published_schema(cluster, rendered, kind):
     if not os.environ.get("CRD_FOLDER"):
         pytest.skip(f"{kind} is unchecked: set CRD_FOLDER to a folder with Dapr's and KEDA's CRDs.")
-    item = copy.deepcopy(rendered["functions"].all(kind)[0])
+    item = copy.deepcopy((rendered["functions"].all(kind) or rendered["native"].all(kind))[0])
     item["spec"]["misspelt"] = True
     assert "misspelt" in cluster.dry_run([item]).stderr
 

@@ -29,6 +29,7 @@
   {{- $appId = required "reaction: under Drasi the Reaction needs a name." $name | printf "%s-reaction" -}}
 {{- end -}}
 {{- dict
+  "name" $name
   "route" $route
   "appId" $appId
   "stateStore" $properties.statestorename

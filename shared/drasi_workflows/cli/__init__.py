@@ -1,5 +1,6 @@
 """The `drasi-workflows` command. Each command imports what it needs only when it runs, to start quickly."""
 
+import gc
 import logging
 import os
 import signal
@@ -27,6 +28,8 @@ app.add_typer(parked.app, name="parked")
 
 
 def main() -> None:
+    # The default makes the collector walk over all that is imported, several times, before any work is done.
+    gc.set_threshold(20_000)
     level = logging.getLevelNamesMapping().get(os.environ.get("DRASI_LOG_LEVEL", "").upper(), logging.WARNING)
     handler = logging.StreamHandler()
     log = logging.getLogger("drasi_workflows")

@@ -1,7 +1,7 @@
 """Refuses configurations whose parts are each valid but cannot work together."""
 
 from drasi_workflows.config.resolved import ENDING, Action, Config, Query, Route
-from drasi_workflows.config.resolving import Mistake
+from drasi_workflows.config.sections import Mistake
 from drasi_workflows.text import quoted
 
 _REMEDY = "Give one of them its own InstanceIdPrefix."

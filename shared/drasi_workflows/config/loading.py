@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
@@ -14,13 +13,12 @@ from drasi_workflows.config import settings
 from drasi_workflows.config.conflicts import check_conflicts
 from drasi_workflows.config.document import Document, Properties
 from drasi_workflows.config.resolved import Config
-from drasi_workflows.config.resolving import Mistake, resolve
+from drasi_workflows.config.resolving import resolve
 from drasi_workflows.errors import ConfigError
 from drasi_workflows.text import printable
 
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 100
-_MAX_REPORTED = 10
 
 
 def load_file(path: str | os.PathLike[str]) -> Config:
@@ -98,24 +96,13 @@ def _parse_yaml(text: str | bytes, source: str) -> list[Any]:
 
 def _validate(document: Any, source: str) -> Config:
     try:
-        config = resolve(Document.model_validate(document), source)
+        config = resolve(Document.read(document), source)
         check_conflicts(config)
-    except Mistake as mistake:
-        raise ConfigError(f"{source}: {mistake}") from None
-    except ValidationError as errors:
-        lines = [f"{source}: {_describe(error)}" for error in errors.errors()[:_MAX_REPORTED]]
-        raise ConfigError("\n".join(lines)) from None
+    except ValueError as mistake:
+        raise ConfigError(f"{source}: {str(mistake).removeprefix('spec.')}") from None
     except RecursionError:
         raise ConfigError(f"{source}: a query's JSON is nested too deeply. Flatten it.") from None
     return config
-
-
-def _describe(error: Mapping[str, Any]) -> str:
-    path = error["loc"][1:] if error["loc"][:1] == ("spec",) and len(error["loc"]) > 1 else error["loc"]
-    # A single action is a list of one to the model, so a first index would name what the user never wrote.
-    place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path if part != 0)
-    remedy = str(error["ctx"]["error"]) if error["type"] == "value_error" else f"{error['msg']}."
-    return f"{printable(place[1:], 300)}: {remedy}" if place else remedy
 
 
 def _get(mapping: Any, name: str) -> Any:

@@ -13,15 +13,10 @@ from drasi_workflows.config.document import (
 )
 from drasi_workflows.config.expressions import Expression
 from drasi_workflows.config.resolved import MAIN_SLOT, STARTING, Action, Config, Query, Route
+from drasi_workflows.config.sections import Mistake
 from drasi_workflows.rows import Op
-from drasi_workflows.text import printable
 
 _DEFAULT_DEBOUNCES_PER_WAIT = 10
-
-
-class Mistake(Exception):
-    def __init__(self, place: str, remedy: str) -> None:
-        super().__init__(f"{printable(place)}: {remedy}")
 
 
 def resolve(document: Document, source: str) -> Config:
@@ -47,7 +42,7 @@ def resolve(document: Document, source: str) -> Config:
 
 def _query(reaction: str, id: str, section: QuerySection, properties: Properties) -> Query:
     def tuned(name: str) -> Any:
-        return getattr(section if name in section.model_fields_set else properties, name)
+        return getattr(section if name in section.given else properties, name)
 
     if not section.key_field:
         raise Mistake(f"queries.{id}.KeyField", 'name the column that identifies a row, such as "orderId".')
@@ -86,7 +81,7 @@ def _query(reaction: str, id: str, section: QuerySection, properties: Properties
         debounce_ms=tuned("debounce"),
         debounce_max_wait_ms=_first([longest_wait], tuned("debounce") * _DEFAULT_DEBOUNCES_PER_WAIT),
         delete_grace_ms=tuned("delete_grace"),
-        ignore_before_ms=tuned("ignore_before") or 0,
+        ignore_before_ms=tuned("ignore_before"),
     )
 
 
@@ -94,7 +89,7 @@ def _action(
     id: str, place: str, index: int, written: ActionSection, query: QuerySection, starts: list[ActionSection]
 ) -> Action:
     where = f"queries.{id}.{place}"
-    if written.action is None and written.model_fields_set:
+    if written.action is None and written.given:
         raise Mistake(where, 'it has options but no Action. Add one, such as "Action": "StartWorkflow".')
     kind = written.action or "None"
     workflow = written.workflow_name or query.workflow_name
@@ -133,7 +128,7 @@ def _ids(sections: list[Targeting]) -> tuple[str, str]:
 
 
 def _expression(where: str, transform: Transform | None) -> Expression | None:
-    if transform is None or not transform.model_fields_set or transform.transform_type == "None":
+    if transform is None or not transform.given or transform.transform_type == "None":
         return None
     if transform.expression is None:
         raise Mistake(f"{where}.InputTransform", 'JMESPath needs an Expression, such as "{order: @}".')

@@ -16,7 +16,7 @@ from drasi_workflows.ledger.record import Step
 from drasi_workflows.ledger.steps import Edit, Verdict
 from drasi_workflows.timing import Clock, Pacer, pauses, retried
 
-CALLS_AT_ONCE = 32
+CALLS_AT_ONCE = 64
 _WATCH_MS = 5_000
 _NAME_TRUSTED_MS = 5_000
 

@@ -15,7 +15,7 @@ from drasi_workflows.lanes.sequences import Sequences
 from drasi_workflows.lanes.services import Services
 from drasi_workflows.ledger import steps
 from drasi_workflows.ledger.parked import Parked, ParkedList
-from drasi_workflows.ledger.record import FORMAT, Record, Step, encode
+from drasi_workflows.ledger.record import Record, Step
 from drasi_workflows.ledger.steps import Edit
 from drasi_workflows.ledger.store import Ledger, Loaded, record_name
 from drasi_workflows.sidecar import CALL_SECONDS
@@ -151,16 +151,14 @@ class Lane:
 
     async def _save(self, loaded: Loaded, revision: Revision) -> bool:
         record, document = loaded
-        if not revision.done:
-            before = document.text.encode() if document else encode(Record(FORMAT, self._key))
-            if encode(record) == before:
-                return True
+        if not revision.done and not loaded.has_changed:
+            return True
         ended = {step.change.id for step in revision.done} - revision.unfinished
         copies = [
             steps.duplicate(o.change) for id in ended if (o := self.offers.get(id)) and len(o.answers) > 1
         ]
         steps.note(record, revision.duplicates + revision.done + copies, revision.now_ms)
-        return await self._ledger.save(self._query, self._name, encode(record).decode(), document)
+        return await self._ledger.save(self._query, self._name, record, document)
 
     async def _work(self, record: Record) -> bool:
         """Does the first step, or returns False if it must wait."""
@@ -200,7 +198,7 @@ class Lane:
             if record.owner != self._owner:
                 return False
             record.lease_ms = self._clock() + for_ms
-            if await self._ledger.save(self._query, self._name, encode(record).decode(), document):
+            if await self._ledger.save(self._query, self._name, record, document):
                 self._lease_ms = record.lease_ms
                 return True
 

@@ -9,10 +9,10 @@ import msgspec
 from drasi_workflows.changes.change import Change, digest
 from drasi_workflows.changes.intake import Reject
 from drasi_workflows.config import Query
+from drasi_workflows.ledger import codec
 from drasi_workflows.ledger.documents import Documents
 from drasi_workflows.ledger.index import Index
-from drasi_workflows.ledger.record import FORMAT, Step, encode
-from drasi_workflows.ledger.store import decode_stored
+from drasi_workflows.ledger.record import FORMAT, Step
 
 _ID_LENGTH = 20
 _ENTRIES_PER_READ = 256
@@ -55,7 +55,7 @@ class ParkedList:
 
     async def add(self, entry: Parked) -> None:
         """An entry that is parked again replaces itself."""
-        key, text = self._key(entry.id), encode(entry).decode()
+        key, text = self._key(entry.id), codec.encode(entry)
         while not await self._documents.put(key, text, await self._documents.get(key)):
             pass
         # Listed last, so that a listed id with no entry has been dealt with.
@@ -63,13 +63,13 @@ class ParkedList:
 
     async def get(self, id: str) -> Parked | None:
         document = await self._documents.get(self._key(id)) if id.isascii() and id.isalnum() else None
-        return decode_stored(Parked, self._key(id), document) if document else None
+        return codec.decode(Parked, self._key(id), document.text) if document else None
 
     async def remove(self, entry: Parked) -> bool:
         """False if it has been parked again since it was read."""
         key = self._key(entry.id)
         if document := await self._documents.get(key):
-            if decode_stored(Parked, key, document) != entry:
+            if codec.decode(Parked, key, document.text) != entry:
                 return False
             await self._documents.delete(key, document)
         return True
@@ -86,7 +86,7 @@ class ParkedList:
                 some, await self._documents.get_all([*map(self._key, some)]), strict=True
             ):
                 if document:
-                    yield decode_stored(Parked, self._key(id), document)
+                    yield codec.decode(Parked, self._key(id), document.text)
                 else:
                     gone.add(id)
         # Later listings need not read the pages that hold nothing any more.

@@ -2,7 +2,6 @@
 
 from typing import Literal
 
-import msgspec
 from msgspec import Raw, Struct
 
 from drasi_workflows.changes.change import Change
@@ -48,6 +47,9 @@ class Step(Struct, omit_defaults=True, gc=False):
     restarting: bool = False
     attempt: int = 0
     """How often it has been retried from the parked list."""
+    after_is_row: bool = False
+    payload_is_after: bool = False
+    """These two are set only in the store, where they stand for further copies of a large row."""
 
     @property
     def id(self) -> str:
@@ -122,6 +124,3 @@ class Record(Struct, omit_defaults=True, gc=False):
     owner: str | None = None
     lease_ms: int = 0
     notes: list[Note] = []
-
-
-encode = msgspec.json.Encoder().encode

@@ -2,43 +2,33 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import msgspec
 
 from drasi_workflows.changes.change import digest
 from drasi_workflows.config import Config, Query
-from drasi_workflows.errors import ConfigError, Unavailable
-from drasi_workflows.ledger import record as records
+from drasi_workflows.errors import ConfigError
+from drasi_workflows.ledger import codec
 from drasi_workflows.ledger.documents import Document, Documents
 from drasi_workflows.ledger.index import Index
 from drasi_workflows.ledger.record import FORMAT, Record
 from drasi_workflows.text import printable
-
-T = TypeVar("T")
 
 
 class Loaded(NamedTuple):
     record: Record
     document: Document | None
 
+    @property
+    def has_changed(self) -> bool:
+        stored = self.document.text if self.document else codec.encode_record(Record(FORMAT, self.record.key))
+        return codec.encode_record(self.record) != stored
+
 
 class _Keying(msgspec.Struct):
     v: int
     key_fields: tuple[str, ...]
-
-
-def decode_stored(kind: type[T], key: str, document: Document) -> T:
-    """Refuses what a later release wrote, rather than overwrite what it does not understand."""
-    try:
-        value = msgspec.json.decode(document.text, type=kind)
-    except msgspec.DecodeError:
-        value = None
-    if value is None or getattr(value, "v", FORMAT) > FORMAT:
-        raise Unavailable(
-            f"The state store's {key} is damaged, or a later release wrote it. Upgrade, or restore it."
-        )
-    return value
 
 
 def record_name(query: Query, key: str) -> str:
@@ -57,15 +47,15 @@ class Ledger:
         document = await self._documents.get(f"drasi-record-{name}")
         if document is None:
             return Loaded(Record(FORMAT, key), None)
-        return Loaded(decode_stored(Record, f"drasi-record-{name}", document), document)
+        return Loaded(codec.decode_record(f"drasi-record-{name}", document.text), document)
 
-    async def save(self, query: Query, name: str, text: str, replacing: Document | None) -> bool:
+    async def save(self, query: Query, name: str, record: Record, replacing: Document | None) -> bool:
         if replacing is None:
             if query.id not in self._keyed:
                 await self._note_key_fields(query)
             # Listed first, so that no crash leaves a record that `reconcile` cannot find.
             await self._index.add(self._tags[query.id][:8] + name)
-        return await self._documents.put(f"drasi-record-{name}", text, replacing)
+        return await self._documents.put(f"drasi-record-{name}", codec.encode_record(record), replacing)
 
     async def names(self, query: Query) -> AsyncIterator[str]:
         """Of the query's records. A name may come twice, or have no record."""
@@ -82,7 +72,7 @@ class Ledger:
         key = self._keying_key(query)
         if not (document := await self._documents.get(key)):
             return
-        stored = decode_stored(_Keying, key, document).key_fields
+        stored = codec.decode(_Keying, key, document.text).key_fields
         if stored != query.key_fields:
             raise ConfigError(
                 printable(
@@ -96,7 +86,7 @@ class Ledger:
 
     async def _note_key_fields(self, query: Query) -> None:
         """Only with the first record: a misspelt KeyField, under which every row was parked, can be corrected."""
-        text = records.encode(_Keying(FORMAT, query.key_fields)).decode()
+        text = codec.encode(_Keying(FORMAT, query.key_fields))
         if await self._documents.put(self._keying_key(query), text, None):
             self._keyed.add(query.id)
         else:
