@@ -21,7 +21,7 @@ PEERS = [LIMIT, SERIAL, THREADED]
 
 def _races(store, scale):
     # The goals are set on Redis. The slower stores get fewer keys.
-    rows = int((10_000 if store == "redis" else 2_000) * scale)
+    rows = int((10_000 if store == "redis" else 1_000) * scale)
     hot, scattered = int(10_000 * scale), int(600 * scale)
     return {
         BURSTS: (

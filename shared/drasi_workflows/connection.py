@@ -31,9 +31,10 @@ class DaprConnection:
     def __init__(self, settings: DaprSettings) -> None:
         self._sidecar = Sidecar(settings)
         self._grpc = GrpcCalls(settings)
+        self._states: dict[str, DaprState] = {}
 
     def state(self, name: str) -> State:
-        return DaprState(self._sidecar, name)
+        return self._states.setdefault(name, DaprState(self._sidecar, name))
 
     def engine(self, route: Route) -> Engine:
         if route.binding:
@@ -54,6 +55,8 @@ class DaprConnection:
                     f"{config.source}: {option}: the sidecar has no such component as {quoted(name)}. "
                     f"Add it, or name one that it has: {printable(', '.join(offered)) or 'none'}."
                 )
+        for name, state in self._states.items():
+            state.type = components[name]["type"]
         if config.state_store and "ETAG" not in components[config.state_store].get("capabilities", ["ETAG"]):
             raise ConfigError(
                 f"{config.source}: StateStoreName: {quoted(config.state_store)} has no ETags, which the "

@@ -31,7 +31,9 @@ def sidecar(request, dapr):
 @pytest.fixture
 async def state(sidecar):
     connection = connection_to(sidecar) if sidecar else FakeConnection(FakeState())
-    yield connection.state("statestore")
+    state = connection.state("statestore")
+    await connection.check(load_text(json.dumps(document())))
+    yield state
     await connection.close()
 
 
@@ -58,6 +60,15 @@ async def test_a_conflict_in_a_bulk_write_fails_only_its_own_key(state, name):
     stored = await documents.get_all([f"{name}-{n}" for n in range(40)])
     assert wins == [n != 3 for n in range(40)]
     assert [each.text for each in stored] == ["ours" if won else "theirs" for won in wins]
+
+
+async def test_a_stale_etag_or_a_key_written_twice_in_one_batch_fails_only_itself(state, name):
+    documents, keys = Documents(state), [f"{name}-{n}" for n in range(4)]
+    await asyncio.gather(*(documents.put(key, "first", None) for key in keys))
+    read = await documents.get_all(keys)
+    assert await documents.put(keys[0], "theirs", read[0])
+    assert await asyncio.gather(*map(documents.put, keys, ["ours"] * 4, read)) == [False, True, True, True]
+    assert sorted(await asyncio.gather(*(documents.put(name, text, None) for text in "ab"))) == [False, True]
 
 
 async def test_a_text_larger_than_dapr_takes_is_kept_in_parts_that_go_with_it(state, name):

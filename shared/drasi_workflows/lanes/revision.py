@@ -65,12 +65,10 @@ class Revision:
                 reason = positions.DUPLICATE
             if not reason:
                 entry = waiting[change.id] = Waiting(change, self.now_ms, offer.arrived_ms)
-            elif offer.entered:
-                return
-            elif reason == positions.DUPLICATE:
+            elif reason != positions.DUPLICATE:
+                rules.skip_old(query, record, change, reason)
+            elif not offer.entered:
                 # Reported, but worth no write of its own.
                 self.duplicates.append(steps.duplicate(change))
-            else:
-                rules.skip_old(query, record, change, reason)
         if entry and offer.in_order:
             entry.seen_ms, entry.rounds = 0, rules.ROUNDS_TO_CROSS

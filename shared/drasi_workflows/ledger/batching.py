@@ -12,7 +12,7 @@ Answer = TypeVar("Answer")
 
 _MAX_COUNT = 128
 _MAX_BYTES = 512 * 1024
-_GATHER_SECONDS = 0.02
+_GATHER_SECONDS = 0.05
 
 
 class Batcher(Generic[Ask, Answer]):

@@ -1,6 +1,7 @@
 """Dapr's state API, in bulk."""
 
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import NamedTuple, Protocol
 from urllib.parse import quote
 
@@ -49,6 +50,9 @@ class _Save(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 _FIRST_WRITE = msgspec.Raw(b'{"concurrency":"first-write","consistency":"strong"}')
+# A bulk save commits each key by itself, and SQLite's writers then sleep on each other's lock. These stores'
+# transactions check every ETag, which Redis's do not. One conflict undoes them all, so a bulk save follows it.
+_SHARES_A_COMMIT = ("state.sqlite", "state.postgresql", "state.postgres")
 _decode_items = msgspec.json.Decoder(list[_Item]).decode
 
 
@@ -56,6 +60,8 @@ class DaprState:
     def __init__(self, sidecar: Sidecar, name: str) -> None:
         self._sidecar = sidecar
         self._name = name
+        self.type: str | None = None
+        """The component's, once the sidecar has told."""
         self._path = f"/state/{quote(name, safe='')}"
 
     async def read(self, keys: Sequence[str]) -> dict[str, Stored]:
@@ -70,11 +76,22 @@ class DaprState:
         return {item.key: Stored(item.data, item.etag) for item in items if item.data is not None}
 
     async def write(self, writes: Sequence[Write]) -> bool:
-        request = msgspec.json.encode([_Save(key, text, _FIRST_WRITE, etag) for key, text, etag in writes])
+        # In one order, so that two replicas' transactions cannot deadlock.
+        saves = [
+            _Save(key, text, _FIRST_WRITE, etag) for key, text, etag in sorted(writes, key=itemgetter(0))
+        ]
         try:
-            return (await self._sidecar.call("POST", self._path, request, repeatable=True)).status == 204
+            if len(saves) > 1 and self.type in _SHARES_A_COMMIT:
+                operations = [{"operation": "upsert", "request": save} for save in saves]
+                if await self._post(f"{self._path}/transaction", {"operations": operations}):
+                    return True
+            return await self._post(self._path, saves)
         except Unavailable:
             return False
+
+    async def _post(self, path: str, request: object) -> bool:
+        reply = await self._sidecar.call("POST", path, msgspec.json.encode(request), repeatable=True)
+        return reply.status == 204
 
     async def delete(self, key: str) -> None:
         reply = await self._sidecar.call("DELETE", f"{self._path}/{key}", repeatable=True)

@@ -25,12 +25,12 @@ class PubSub:
         self.name = name
         self._drops: bool | None = None
 
-    async def drops_hand_backs(self) -> bool:
-        """Also true for as long as the sidecar cannot be asked."""
+    async def drops_hand_backs(self, *, if_unknown: bool = True) -> bool:
+        """It is unknown for as long as the sidecar cannot be asked, or lacks the component."""
         if self._drops is None:
             with suppress(Unavailable):
                 self._drops = await self._ask()
-        return self._drops is not False
+        return if_unknown if self._drops is None else self._drops
 
     async def publish(self, topic: str, cloud_event: bytes) -> None:
         path = f"/publish/{quote(self.name, safe='')}/{quote(topic, safe='')}"

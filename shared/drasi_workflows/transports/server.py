@@ -36,7 +36,7 @@ def health_routes(reaction: Reaction) -> list[web.RouteDef]:
 
 def subscription_routes(reaction: Reaction, pubsub: str, token: str | None) -> list[web.RouteDef]:
     retry_topic = f"{reaction.config.name}-retries"
-    topics = {f"{query}-results": _ROUTE for query in reaction.config.queries} | {retry_topic: _RETRY_ROUTE}
+    topics = {f"{query}-results": _ROUTE for query in reaction.config.queries}
     broker = PubSub(pubsub)
 
     def authorize(request: web.Request) -> None:
@@ -46,8 +46,12 @@ def subscription_routes(reaction: Reaction, pubsub: str, token: str | None) -> l
 
     async def subscribe(request: web.Request) -> web.Response:
         authorize(request)
+        retries = {retry_topic: _RETRY_ROUTE} if await broker.drops_hand_backs(if_unknown=False) else {}
         return web.json_response(
-            [{"pubsubname": pubsub, "topic": topic, "route": route} for topic, route in topics.items()]
+            [
+                {"pubsubname": pubsub, "topic": topic, "route": route}
+                for topic, route in (topics | retries).items()
+            ]
         )
 
     async def receive(request: web.Request) -> web.Response:
