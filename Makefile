@@ -24,7 +24,7 @@ chaos: parts
 simulate: .venv/.installed
 	$(BIN)/python -m tests.simulation 100000
 
-infra-check: .venv/.installed
+infra-check: parts
 	$(BIN)/pytest infra/checks -rs
 
 requirements: .venv/.installed

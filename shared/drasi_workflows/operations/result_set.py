@@ -68,7 +68,10 @@ async def read_result_set(query: Query, source: str, *, allow_empty: bool) -> As
         try:
             _fill(result, query, raw)
         except (ijson.JSONError, UnicodeError, ArithmeticError):
-            raise InputError(f"{label}: it is not complete JSON in UTF-8. Nothing was changed.") from None
+            raise InputError(
+                f"{label}: it is not complete JSON in UTF-8: empty, cut short, or with a comment, "
+                f"a NaN or a trailing comma. Nothing was changed."
+            ) from None
         except (Unusable, msgspec.ValidationError) as error:
             raise InputError(f"{label}: {error}") from None
         if not result.names and not allow_empty:
