@@ -98,6 +98,12 @@ async def test_an_index_holds_every_name_from_several_writers(state, name):
     assert set(names) == {f"early{n}" for n in range(40)} | {f"{w}{n}" for w in "abc" for n in range(10)}
 
 
+async def test_a_name_added_again_by_a_new_process_gets_a_page_of_its_own(state, name):
+    for _ in range(2):
+        await Index(Documents(state), name).add("same")
+    assert [page async for page in Index(Documents(state), name).pages()] == [["same"], ["same"]]
+
+
 async def test_three_replicas_that_all_get_every_message_apply_each_once_in_order(state, name):
     engine, config = FakeEngine(), load_text(json.dumps(document(name)))
     bodies = [

@@ -4,6 +4,7 @@ It is a row of numbered pages with no holes. A page is written once, by whoever 
 and holds all the names that one process gathered while its previous page was being written.
 """
 
+import secrets
 from collections.abc import AsyncIterator
 
 from drasi_workflows.ledger.batching import Batcher
@@ -30,11 +31,13 @@ class Index:
             for page in await self._documents.get_all([self._page_key(number) for number in numbers]):
                 if page is None:
                     return
-                yield page.text.split()
+                yield page.text.partition("#")[0].split()
             first += _PAGES_PER_READ
 
     async def _append(self, names: list[str]) -> list[None]:
-        while not await self._documents.put(self._page_key(self._next_page), " ".join(names), None):
+        # A write counts as won if its text is found stored, so no older page may read the same.
+        text = f"{' '.join(names)}#{secrets.token_hex(8)}"
+        while not await self._documents.put(self._page_key(self._next_page), text, None):
             self._next_page = await self._end(self._next_page)
         self._next_page += 1
         return [None] * len(names)
