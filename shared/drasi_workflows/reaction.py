@@ -168,10 +168,8 @@ class Reaction:
 
 def _mildness(error: DrasiWorkflowsError) -> int:
     """CannotPark comes last: it tells the caller that nothing else in the message is unfinished."""
-    return (
-        3
-        if isinstance(error, CannotPark)
-        else 1
-        if isinstance(error, Unavailable)
-        else 2 * isinstance(error, RetryLater)
-    )
+    if isinstance(error, CannotPark):
+        return 3
+    if isinstance(error, Unavailable):
+        return 1
+    return 2 if isinstance(error, RetryLater) else 0

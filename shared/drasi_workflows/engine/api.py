@@ -9,6 +9,7 @@ import msgspec
 
 from drasi_workflows.errors import DrasiWorkflowsError
 
+STALLED_REASON = "instance stalled: it has outgrown Dapr's size limit and takes nothing"
 _FINISHED = frozenset({"COMPLETED", "FAILED", "TERMINATED", "CANCELED"})
 
 

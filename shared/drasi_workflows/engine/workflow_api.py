@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from drasi_workflows.engine.api import InstanceExists, InstanceMissing, Status
+from drasi_workflows.engine.api import STALLED_REASON, InstanceExists, InstanceMissing, Status
 from drasi_workflows.errors import Unavailable, Unclear, Unusable
 from drasi_workflows.sidecar import Reply
 
@@ -81,7 +81,7 @@ def explain(reply: Reply, doing: str, *, repeatable: bool = False) -> Exception:
         if b"already exists" in reply.body:
             return InstanceExists()
         if b"is stalled" in reply.body:
-            return Unusable("instance stalled: it has outgrown Dapr's size limit and takes nothing")
+            return Unusable(STALLED_REASON)
         if reply.status == 413 or _says(reply, _REFUSED):
             return Unusable(
                 f"refused by Dapr: it would not {doing} ({reply.error_code}). Is the payload too large?"

@@ -4,6 +4,7 @@ import asyncio
 import secrets
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from drasi_workflows.errors import Unavailable
@@ -62,7 +63,7 @@ class Documents:
 
     async def delete(self, key: str, document: Document) -> None:
         for each in (key, *document.parts):
-            await retried(lambda each=each: self._state.delete(each))  # type: ignore[misc]
+            await retried(partial(self._state.delete, each))
 
     async def _swap(self, write: Write) -> bool:
         return await self._writes.ask(write, len(write.text)) or await self._settle(write)

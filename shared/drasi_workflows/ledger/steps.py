@@ -9,13 +9,12 @@ from msgspec.structs import replace
 from drasi_workflows import envelope
 from drasi_workflows.changes.change import Change
 from drasi_workflows.decision import NO_PAYLOAD, Decision
-from drasi_workflows.engine.api import Status
+from drasi_workflows.engine.api import STALLED_REASON, Status
 from drasi_workflows.ledger.positions import DUPLICATE
 from drasi_workflows.ledger.record import Instance, Note, Record, Step
 from drasi_workflows.text import quoted
 
 _MAX_NOTES = 10
-_STALLED = "instance stalled: it has outgrown Dapr's size limit and takes nothing"
 
 
 class Edit(NamedTuple):
@@ -51,7 +50,7 @@ def judge(steps: list[Step], status: Status | None) -> Edit | Verdict:
     if status is None or status.finished:
         return not_running(steps, status)
     if status.state == "STALLED":
-        return parked(steps, _STALLED)
+        return parked(steps, STALLED_REASON)
     if step.inbox and step.kind == "raise":
         inbox = envelope.read_status(status.custom_status)
         # A paused instance takes events without counting them, and a closing one may never read them.
@@ -67,7 +66,7 @@ def _judge_start(step: Step, status: Status | None) -> Edit | Verdict:
         if step.if_running == "UseExisting":
             return _left_alone(step, status)
         if status.state == "STALLED":
-            return parked([step], _STALLED)
+            return parked([step], STALLED_REASON)
         if step.if_running == "Wait":
             return Verdict.WAIT
         if step.if_running == "Park":

@@ -35,6 +35,10 @@ def record_name(query: Query, key: str) -> str:
     return digest(query.reaction, query.id, query.generation, key)
 
 
+def _record_key(name: str) -> str:
+    return f"drasi-record-{name}"
+
+
 class Ledger:
     def __init__(self, config: Config, documents: Documents) -> None:
         self._config = config
@@ -44,10 +48,10 @@ class Ledger:
         self._keyed: set[str] = set()
 
     async def load(self, name: str, key: str) -> Loaded:
-        document = await self._documents.get(f"drasi-record-{name}")
+        document = await self._documents.get(_record_key(name))
         if document is None:
             return Loaded(Record(FORMAT, key), None)
-        return Loaded(codec.decode_record(f"drasi-record-{name}", document.text), document)
+        return Loaded(codec.decode_record(_record_key(name), document.text), document)
 
     async def save(self, query: Query, name: str, record: Record, replacing: Document | None) -> bool:
         if replacing is None:
@@ -55,7 +59,7 @@ class Ledger:
                 await self._note_key_fields(query)
             # Listed first, so that no crash leaves a record that `reconcile` cannot find.
             await self._index.add(self._tags[query.id][:8] + name)
-        return await self._documents.put(f"drasi-record-{name}", codec.encode_record(record), replacing)
+        return await self._documents.put(_record_key(name), codec.encode_record(record), replacing)
 
     async def names(self, query: Query) -> AsyncIterator[str]:
         """Of the query's records. A name may come twice, or have no record."""
