@@ -29,9 +29,10 @@ def demo(json: JsonOption = False) -> None:
     def say(text: str) -> None:
         print(text, file=sys.stderr if json else sys.stdout, flush=True)
 
-    messages = asyncio.run(story.messages())
-    say(f"1. Drasi runs this query, and five orders cause {len(messages)} events:\n   {story.QUERY}")
+    # Dapr first: if it is missing we exit at once, and drasi-lib can abort a process that exits right after it.
     with LocalDapr() as dapr:
+        messages = asyncio.run(story.messages())
+        say(f"1. Drasi runs this query, and five orders cause {len(messages)} events:\n   {story.QUERY}")
         sidecar = dapr.sidecar("demo")
         dapr.workflow_app(sidecar, [sys.executable, "-m", "drasi_workflows.demo.workflows"])
         shuffled = random.sample(messages * 2, len(messages) * 2)
