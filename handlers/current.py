@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from drasi_workflows.config import load_file, settings
-from drasi_workflows.reaction import Reaction
+from drasi_workflows.runtime.reaction import Reaction
 
 _APP_FOLDER = Path(__file__).parents[1]
 

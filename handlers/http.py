@@ -7,6 +7,7 @@ import azure.functions as func
 
 from drasi_workflows import RetryLater
 from drasi_workflows.config import settings
+from drasi_workflows.runtime.redelivery import FUNCTIONS_HTTP
 from handlers.current import current_reaction
 
 # drasi-server adds /changes/<query> to the address that it is given.
@@ -23,7 +24,7 @@ async def on_http_request(request: func.HttpRequest) -> func.HttpResponse:
         return handshake
     try:
         await current_reaction().handle(
-            request.get_body(), traceparent=request.headers.get("traceparent"), direct=True
+            request.get_body(), traceparent=request.headers.get("traceparent"), transport=FUNCTIONS_HTTP
         )
     except RetryLater as error:
         return func.HttpResponse(str(error), status_code=503, headers={"Retry-After": "5"})

@@ -6,7 +6,7 @@ from drasi_workflows.errors import ConfigError, DrasiWorkflowsError, RetryLater
 
 if TYPE_CHECKING:
     from drasi_workflows.decision import Decision
-    from drasi_workflows.reaction import Reaction
+    from drasi_workflows.runtime.reaction import Reaction
 
 __all__ = ["ConfigError", "Decision", "DrasiWorkflowsError", "Reaction", "RetryLater"]
 
@@ -14,7 +14,7 @@ __all__ = ["ConfigError", "Decision", "DrasiWorkflowsError", "Reaction", "RetryL
 def __getattr__(name: str) -> Any:
     # Loaded on first use: a workflow app that imports only `authoring` needs none of the reaction.
     if name == "Reaction":
-        from drasi_workflows.reaction import Reaction
+        from drasi_workflows.runtime.reaction import Reaction
 
         return Reaction
     if name == "Decision":

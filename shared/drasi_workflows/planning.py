@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from drasi_workflows.changes.change import Change
 from drasi_workflows.changes.intake import take_in
 from drasi_workflows.config import Config, Query
+from drasi_workflows.dapr.api import Status
 from drasi_workflows.decision import Decision
-from drasi_workflows.engine.api import Status
 from drasi_workflows.ledger import actions, positions, rules, steps
 from drasi_workflows.ledger.record import FORMAT, Record, Step, Waiting
 

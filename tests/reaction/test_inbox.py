@@ -92,5 +92,5 @@ async def test_a_change_that_races_its_workflows_close_is_either_read_or_parked(
             await deliver(reaction, [late])
 
         await asyncio.gather(*map(race, keys))
-        parked = {int(entry.key) async for entry in reaction.lanes.parked.entries()}
+        parked = {int(entry.key) async for entry in reaction.parked.entries()}
     stack.expect(f"{name}-", {key: [[0, 1] if key in parked else [0, 1, 2]] for key in keys})

@@ -14,7 +14,7 @@ LAST = row(1, 9, last=True)
 
 
 async def reasons_parked(reaction):
-    return [entry.reason async for entry in reaction.lanes.parked.entries()]
+    return [entry.reason async for entry in reaction.parked.entries()]
 
 
 @pytest.mark.parametrize("strategy", ["ResultKey", "Random"])
@@ -85,7 +85,7 @@ async def test_a_payload_that_dapr_would_stall_on_is_parked_whole_while_a_large_
     large, huge = row(1, "x" * 1_500_000), row(2, "x" * 4_050_000)
     async with stack.reaction(document(name)) as reaction:
         await reaction.handle(packed(1, addedResults=[large, huge, row(3)]))
-        (entry,) = [entry async for entry in reaction.lanes.parked.entries()]
+        (entry,) = [entry async for entry in reaction.parked.entries()]
     assert entry.reason.startswith("payload too large") and entry.change.after == huge
     stack.expect(f"{name}-", {1: [[large]], 3: [[row(3)]]})
 
@@ -124,7 +124,7 @@ async def test_any_text_is_a_key(stack, name):
 
 
 async def test_with_no_workflow_app_a_start_is_handed_back_and_later_runs_once(dapr, name, monkeypatch):
-    monkeypatch.setattr("drasi_workflows.sidecar.CALL_SECONDS", 1)
+    monkeypatch.setattr("drasi_workflows.dapr.sidecar.CALL_SECONDS", 1)
     monkeypatch.setattr("drasi_workflows.lanes.lane.LEASE_MS", 3000)
     with Stack(dapr) as stack:
         stack.app.kill()

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from drasi_workflows import RetryLater
+from drasi_workflows.runtime.redelivery import FUNCTIONS_HTTP
 from tests.support.messages import EPOCH_MS, document, history, packed, row, unpacked
 from tests.support.planned import Bench
 from tests.support.virtual_time import in_virtual_time
@@ -122,7 +123,12 @@ async def test_the_halves_of_an_unpacked_update_are_merged_while_they_wait():
 async def test_drasi_server_over_http_waits_for_nothing():
     body = b'{"operation":"UPDATE","queryId":"orders","sequenceId":9,"timestamp":"2027-01-02T00:00:00Z",'
     bench = Bench(document())
-    assert await bench.deliver(body + b'"before":{"id":1,"v":0},"after":{"id":1,"v":1}}', direct=True) == 0
+    assert (
+        await bench.deliver(
+            body + b'"before":{"id":1,"v":0},"after":{"id":1,"v":1}}', transport=FUNCTIONS_HTTP
+        )
+        == 0
+    )
     assert bench.seen == [[0, 1]]
 
 

@@ -8,7 +8,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from drasi_workflows.sidecar import Sidecar
+from drasi_workflows.dapr.sidecar import Sidecar
 from tests.support.messages import document, history, packed, row
 
 TRACE = "1" * 32

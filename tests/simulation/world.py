@@ -5,7 +5,7 @@ import random
 from collections import defaultdict, deque
 
 from drasi_workflows.errors import RetryLater, Unavailable, Unclear
-from drasi_workflows.reaction import Reaction
+from drasi_workflows.runtime.reaction import Reaction
 from tests.support.fakes import FakeConnection, FakeEngine, FakeState
 from tests.support.virtual_time import clock
 

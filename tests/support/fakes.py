@@ -6,9 +6,9 @@ import json
 from dataclasses import dataclass, field
 
 from drasi_workflows import envelope
-from drasi_workflows.engine.api import InstanceExists, InstanceMissing, Status
+from drasi_workflows.dapr.api import InstanceExists, InstanceMissing, Status
+from drasi_workflows.dapr.state import Stored
 from drasi_workflows.errors import Unusable
-from drasi_workflows.ledger.state import Stored
 
 _DAPR_BODY_LIMIT = 4 * 1024 * 1024
 

@@ -8,7 +8,7 @@ import msgspec
 from drasi_workflows.config import load_text
 from drasi_workflows.errors import RetryLater
 from drasi_workflows.planning import plan
-from drasi_workflows.reaction import Reaction
+from drasi_workflows.runtime.reaction import Reaction
 from tests.support import virtual_time
 from tests.support.fakes import FakeConnection
 
@@ -58,7 +58,7 @@ class Bench:
         return sum([await self.deliver(body, **options) for body in bodies])
 
     async def parked(self):
-        return [entry async for entry in self.reaction.lanes.parked.entries()]
+        return [entry async for entry in self.reaction.parked.entries()]
 
     @property
     def seen(self):

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from drasi_workflows.config import load_text
 from drasi_workflows.config.settings import DaprSettings
-from drasi_workflows.connection import DaprConnection
+from drasi_workflows.dapr.connection import DaprConnection
 from drasi_workflows.errors import SetupError
 from drasi_workflows.local import wait_until
-from drasi_workflows.reaction import Reaction
+from drasi_workflows.runtime.reaction import Reaction
 
 RECORDING_APP = Path(__file__).with_name("recording_app.py")
 

@@ -13,7 +13,7 @@ from drasi_workflows.text import quoted, suggestion
 
 if TYPE_CHECKING:
     from drasi_workflows.config import Config, Query
-    from drasi_workflows.reaction import Reaction
+    from drasi_workflows.runtime.reaction import Reaction
 
 T = TypeVar("T")
 
@@ -86,7 +86,7 @@ def with_ledger(config: "Config", work: Callable[["Reaction"], Awaitable[T]]) ->
     """For the operators' commands, which fail at once if Dapr is not reachable."""
     import asyncio
 
-    from drasi_workflows.reaction import Reaction
+    from drasi_workflows.runtime.reaction import Reaction
 
     async def connected() -> T:
         reaction = Reaction(config)

@@ -67,8 +67,8 @@ def demo(json: JsonOption = False) -> None:
 async def _deliver(sidecar: "LocalSidecar", messages: list[bytes]) -> Counter[str]:
     from drasi_workflows.config import load_file
     from drasi_workflows.config.settings import DaprSettings
-    from drasi_workflows.connection import DaprConnection
-    from drasi_workflows.reaction import Reaction
+    from drasi_workflows.dapr.connection import DaprConnection
+    from drasi_workflows.runtime.reaction import Reaction
     from drasi_workflows.transports.pump import pump
 
     async def queue() -> AsyncIterator[bytes]:

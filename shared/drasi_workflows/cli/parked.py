@@ -13,8 +13,8 @@ from drasi_workflows.errors import InputError
 from drasi_workflows.text import printable, quoted
 
 if TYPE_CHECKING:
-    from drasi_workflows.ledger.parked import Parked
-    from drasi_workflows.reaction import Reaction
+    from drasi_workflows.runtime.reaction import Reaction
+    from drasi_workflows.store.parked import Parked
 
 app = typer.Typer(help="List, show, retry or drop what could not be applied.", no_args_is_help=True)
 
@@ -113,7 +113,7 @@ def drop(
     """Delete entries for good."""
 
     async def remove(reaction: "Reaction", entry: "Parked") -> tuple[str, str | None]:
-        return "dropped" if await reaction.lanes.parked.remove(entry) else "parked again", None
+        return "dropped" if await reaction.parked.remove(entry) else "parked again", None
 
     _for_each(ids, all, query, config, json, remove)
 
@@ -155,7 +155,7 @@ def _require_choice(ids: list[str] | None, all: bool) -> None:
 
 
 async def _chosen(reaction: "Reaction", ids: list[str] | None, query: str | None) -> AsyncIterator["Parked"]:
-    parked = reaction.lanes.parked
+    parked = reaction.parked
     if ids:
         found = {id: await parked.get(id.strip().lower()) for id in ids}
         if unknown := [id for id, entry in found.items() if entry is None]:

@@ -17,7 +17,7 @@ from drasi_workflows.cli.common import (
 
 if TYPE_CHECKING:
     from drasi_workflows.operations.reconcile import Finding
-    from drasi_workflows.reaction import Reaction
+    from drasi_workflows.runtime.reaction import Reaction
 
 _TABLE_ROWS = 100
 _ADVICE = {

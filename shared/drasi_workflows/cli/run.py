@@ -16,7 +16,7 @@ from drasi_workflows.transports import IN_FLIGHT, PATIENCE_SECONDS
 
 if TYPE_CHECKING:
     from drasi_workflows.decision import Decision
-    from drasi_workflows.reaction import Reaction
+    from drasi_workflows.runtime.reaction import Reaction
 
 
 def run(
@@ -44,7 +44,7 @@ def run(
     import asyncio
 
     from drasi_workflows.cli.output import print_json, tally
-    from drasi_workflows.reaction import Reaction
+    from drasi_workflows.runtime.reaction import Reaction
 
     loaded, files = config_and_files(config, paths)
     if sum(map(bool, (files, queue, listen))) > 1:

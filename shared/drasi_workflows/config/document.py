@@ -55,8 +55,8 @@ class Tuning(Section):
 
     workflow_binding = Option(values.name)
     workflow_app_id = Option(values.name)
-    settle = Option(values.duration_ms, 250)
-    reorder_window = Option(values.duration_ms, 30_000)
+    settle = Option(values.duration_ms)
+    reorder_window = Option(values.duration_ms)
     clock_skew = Option(values.duration_ms, 5_000)
     debounce = Option(values.duration_ms, 0)
     debounce_max_wait = Option(values.duration_ms)

@@ -64,8 +64,10 @@ class Query:
     """The first starting action of each slot."""
     inbox: bool
     route: Route
-    settle_ms: int
-    reorder_window_ms: int
+    settle_ms: int | None
+    """None unless the user set it."""
+    reorder_window_ms: int | None
+    """None unless the user set it. The transport then decides."""
     clock_skew_ms: int
     debounce_ms: int
     debounce_max_wait_ms: int

@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from drasi_workflows import envelope
-from drasi_workflows.engine.api import Engine, InstanceExists, InstanceMissing, Status
+from drasi_workflows.dapr.api import Engine, InstanceExists, InstanceMissing, Status
 from drasi_workflows.errors import Unavailable, Unclear, Unusable
 from drasi_workflows.lanes.breaker import Breaker
 from drasi_workflows.ledger import steps as rules

@@ -12,10 +12,10 @@ from drasi_workflows.lanes.lane import Lane
 from drasi_workflows.lanes.offers import Answer, Offer, Repair
 from drasi_workflows.lanes.sequences import Sequences
 from drasi_workflows.lanes.services import Services
-from drasi_workflows.ledger.documents import Documents
-from drasi_workflows.ledger.parked import ParkedList
 from drasi_workflows.ledger.record import Record
-from drasi_workflows.ledger.store import Ledger
+from drasi_workflows.store.documents import Documents
+from drasi_workflows.store.ledger import Ledger
+from drasi_workflows.store.parked import ParkedList
 
 
 class Lanes:

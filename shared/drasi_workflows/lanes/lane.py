@@ -8,17 +8,17 @@ from msgspec.structs import replace
 
 from drasi_workflows import telemetry
 from drasi_workflows.config import Query
+from drasi_workflows.dapr.sidecar import CALL_SECONDS
 from drasi_workflows.errors import DrasiWorkflowsError, RetryLater, Unavailable, Unclear
 from drasi_workflows.lanes.offers import Offer, Repair, settle
 from drasi_workflows.lanes.revision import Revision
 from drasi_workflows.lanes.sequences import Sequences
 from drasi_workflows.lanes.services import Services
 from drasi_workflows.ledger import steps
-from drasi_workflows.ledger.parked import Parked, ParkedList
 from drasi_workflows.ledger.record import Record, Step
 from drasi_workflows.ledger.steps import Edit
-from drasi_workflows.ledger.store import Ledger, Loaded, record_name
-from drasi_workflows.sidecar import CALL_SECONDS
+from drasi_workflows.store.ledger import Ledger, Loaded, record_name
+from drasi_workflows.store.parked import Parked, ParkedList
 from drasi_workflows.timing import pauses
 
 LEASE_MS = 20_000
@@ -230,9 +230,14 @@ class Lane:
             return until_ms
         # Behind a gap a handler stays for one Settle. Any longer, and it would keep the missing change out.
         for offer in list(self.offers.values()):
-            if offer.arrived_ms + self._query.settle_ms <= revision.now_ms:
+            if (
+                offer.arrived_ms + (250 if self._query.settle_ms is None else self._query.settle_ms)
+                <= revision.now_ms
+            ):
                 self._answer(offer, RetryLater(_GAP))
-        return min((offer.arrived_ms for offer in self.offers.values()), default=now) + self._query.settle_ms
+        return min((offer.arrived_ms for offer in self.offers.values()), default=now) + (
+            250 if self._query.settle_ms is None else self._query.settle_ms
+        )
 
     def _is_finished(self, offer: Offer) -> bool:
         return offer.entered and offer.change.id not in self._unfinished

@@ -9,9 +9,9 @@ from drasi_workflows.config import Action, Query
 from drasi_workflows.config.resolved import STARTING
 from drasi_workflows.decision import NO_PAYLOAD
 from drasi_workflows.ledger import actions
-from drasi_workflows.ledger.parked import Parked
 from drasi_workflows.ledger.record import FORMAT, Record, Snapshot, Step
 from drasi_workflows.rows import Row, is_unchanged
+from drasi_workflows.store.parked import Parked
 
 Difference = Literal["in step", "missing", "changed", "gone", "newer", "busy"]
 

@@ -48,7 +48,11 @@ class Pause(NamedTuple):
 
 
 def count_round(query: Query, entry: Waiting, delivered_ms: int) -> None:
-    if entry.rounds < ROUNDS_TO_CROSS and delivered_ms - entry.round_ms >= query.reorder_window_ms / 2:
+    if (
+        entry.rounds < ROUNDS_TO_CROSS
+        and delivered_ms - entry.round_ms
+        >= (30_000 if query.reorder_window_ms is None else query.reorder_window_ms) / 2
+    ):
         entry.rounds += 1
         entry.round_ms = delivered_ms
 
@@ -88,7 +92,11 @@ def advance(
             _absorb(query, record, queue.popleft().change)
             continue
         if not (chained and proven):
-            if not (chained or proven) and query.reorder_window_ms and not _has_gone_round(queue):
+            if (
+                not (chained or proven)
+                and (30_000 if query.reorder_window_ms is None else query.reorder_window_ms)
+                and not _has_gone_round(queue)
+            ):
                 return Pause()
             if (settled_ms := _settled_ms(query, entry, run, chained)) > now_ms:
                 return Pause(settled_ms, settling=True)
@@ -162,8 +170,8 @@ def _has_gone_round(queue: deque[Waiting]) -> bool:
 def _settled_ms(query: Query, entry: Waiting, run: Run | None, chained: bool) -> int:
     if run and (chained or entry.change.sequence - run.first >= _CONVINCING_RUN):
         # Whatever is missing before the run was overtaken when the run began.
-        return min(entry.seen_ms, run.since_ms) + query.settle_ms
-    return entry.seen_ms + query.settle_ms
+        return min(entry.seen_ms, run.since_ms) + (250 if query.settle_ms is None else query.settle_ms)
+    return entry.seen_ms + (250 if query.settle_ms is None else query.settle_ms)
 
 
 def _is_in_row(query: Query, record: Record, queue: deque[Waiting]) -> bool:

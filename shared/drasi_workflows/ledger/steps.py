@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from drasi_workflows import envelope
 from drasi_workflows.changes.change import Change
+from drasi_workflows.dapr.api import STALLED_REASON, Status
 from drasi_workflows.decision import NO_PAYLOAD, Decision
-from drasi_workflows.engine.api import STALLED_REASON, Status
 from drasi_workflows.ledger.positions import DUPLICATE
 from drasi_workflows.ledger.record import Instance, Note, Record, Step
 from drasi_workflows.text import quoted

@@ -7,15 +7,15 @@ from drasi_workflows.changes.keys import key_id
 from drasi_workflows.config import Query
 from drasi_workflows.ledger.positions import DUPLICATE
 from drasi_workflows.ledger.record import Instance, Record
-from drasi_workflows.ledger.store import record_name
-from drasi_workflows.reaction import Reaction
+from drasi_workflows.runtime.reaction import Reaction
+from drasi_workflows.store.ledger import record_name
 from drasi_workflows.timing import iso_time
 
 _PARKED_SEARCHED = 2_000
 
 
 async def explain(reaction: Reaction, query: Query, key: str) -> dict[str, Any]:
-    record, document = await reaction.lanes.ledger.load(record_name(query, key), key)
+    record, document = await reaction.ledger.load(record_name(query, key), key)
     # An id made from the key may be in use although the ledger did not start it.
     by_key = {
         key_id(a.id_prefix, key): a.workflow for a in query.all_actions if a.by_key and a.kind != "None"
@@ -73,7 +73,7 @@ async def _instance(reaction: Reaction, query: Query, instance: Instance) -> dic
 async def _parked(reaction: Reaction, query: Query, key: str) -> list[dict[str, str]]:
     """Among the oldest entries: the list has no index by key."""
     found, searched = [], 0
-    async with aclosing(reaction.lanes.parked.entries()) as entries:
+    async with aclosing(reaction.parked.entries()) as entries:
         async for entry in entries:
             if (entry.query, entry.key) == (query.id, key):
                 found.append({"id": entry.id, "reason": entry.reason})

@@ -2,8 +2,8 @@
 
 from drasi_workflows.config import Query
 from drasi_workflows.ledger import repairs
-from drasi_workflows.ledger.store import record_name
-from drasi_workflows.reaction import Reaction
+from drasi_workflows.runtime.reaction import Reaction
+from drasi_workflows.store.ledger import record_name
 
 
 async def forget(reaction: Reaction, query: Query, key: str) -> tuple[bool, int]:

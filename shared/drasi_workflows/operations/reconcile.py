@@ -8,10 +8,10 @@ from drasi_workflows.config import Query
 from drasi_workflows.decision import Decision
 from drasi_workflows.ledger import repairs
 from drasi_workflows.ledger.record import Record
-from drasi_workflows.ledger.store import record_name
 from drasi_workflows.operations.result_set import ResultSet
-from drasi_workflows.reaction import Reaction
 from drasi_workflows.rows import Row
+from drasi_workflows.runtime.reaction import Reaction
+from drasi_workflows.store.ledger import record_name
 from drasi_workflows.timing import Pacer
 from drasi_workflows.transports.pump import pump
 

@@ -18,8 +18,8 @@ from drasi_workflows.changes.keys import key_of
 from drasi_workflows.config import Query
 from drasi_workflows.errors import InputError, Unusable
 from drasi_workflows.ledger.record import Snapshot
-from drasi_workflows.ledger.store import record_name
 from drasi_workflows.rows import Row
+from drasi_workflows.store.ledger import record_name
 from drasi_workflows.text import printable
 from drasi_workflows.timing import now_ms
 from drasi_workflows.transports.files import open_input

@@ -4,8 +4,8 @@ from typing import Literal
 
 from drasi_workflows.changes.intake import take_in
 from drasi_workflows.ledger import repairs
-from drasi_workflows.ledger.parked import Parked
-from drasi_workflows.reaction import Reaction
+from drasi_workflows.runtime.reaction import Reaction
+from drasi_workflows.store.parked import Parked
 
 Result = Literal["retried", "skipped", "parked again"]
 
@@ -31,5 +31,5 @@ async def retry(reaction: Reaction, entry: Parked) -> tuple[Result, str | None]:
     else:
         return "parked again", "unconfigured query: its query is no longer configured"
     # An entry that was parked again under its own id differs from this one, and stays.
-    await reaction.lanes.parked.remove(entry)
+    await reaction.parked.remove(entry)
     return result, reason

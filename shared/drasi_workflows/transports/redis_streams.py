@@ -11,8 +11,8 @@ from contextlib import asynccontextmanager, suppress
 from urllib.parse import quote
 
 from drasi_workflows.config.settings import DaprSettings
+from drasi_workflows.dapr.sidecar import Sidecar
 from drasi_workflows.errors import RetryLater, Unavailable
-from drasi_workflows.sidecar import Sidecar
 from drasi_workflows.telemetry import log, warn_now_and_then
 from drasi_workflows.text import quoted
 from drasi_workflows.timing import pauses

@@ -10,7 +10,8 @@ from aiohttp import web
 
 from drasi_workflows.changes.formats import MAX_MESSAGE_BYTES
 from drasi_workflows.errors import DrasiWorkflowsError, RetryLater, SetupError, Unavailable
-from drasi_workflows.reaction import Reaction
+from drasi_workflows.runtime.reaction import Reaction
+from drasi_workflows.runtime.redelivery import NATIVE_TOPIC
 from drasi_workflows.telemetry import warn_now_and_then
 from drasi_workflows.timing import pauses
 from drasi_workflows.transports.redis_streams import PubSub, outlast
@@ -57,7 +58,9 @@ def subscription_routes(reaction: Reaction, pubsub: str, token: str | None) -> l
     async def receive(request: web.Request) -> web.Response:
         authorize(request)
         body = await request.read()
-        handle = partial(reaction.handle, body, traceparent=request.headers.get("traceparent"), serial=True)
+        handle = partial(
+            reaction.handle, body, traceparent=request.headers.get("traceparent"), transport=NATIVE_TOPIC
+        )
         try:
             # Dapr names its component in a header. Any other sender takes RETRY at its word.
             if "pubsubname" in request.headers and await broker.drops_hand_backs():

@@ -10,9 +10,9 @@ from azure.storage.queue import QueueMessage
 from azure.storage.queue.aio import QueueClient
 
 from drasi_workflows.config.settings import QUEUE_CONNECTION
+from drasi_workflows.dapr.sidecar import CALL_SECONDS
 from drasi_workflows.errors import CannotPark, ConfigError, RetryLater, Unavailable
-from drasi_workflows.reaction import Reaction
-from drasi_workflows.sidecar import CALL_SECONDS
+from drasi_workflows.runtime.reaction import Reaction
 from drasi_workflows.telemetry import warn_now_and_then
 from drasi_workflows.text import quoted
 from drasi_workflows.timing import pauses

@@ -22,6 +22,8 @@ class Event(msgspec.Struct, gc=False):
     """Whether it holds everything that happened under its sequence number."""
     sent_in_order: bool = False
     """Whether its producer waits for each answer before it sends the next."""
+    begins_bootstrap: bool = False
+    """Whether it is the control signal `bootstrapStarted`."""
     fault: str | None = None
     """Why an entry that is not in `pairs` could not be read."""
 

@@ -6,10 +6,10 @@ from urllib.parse import quote
 import msgspec
 
 from drasi_workflows import telemetry
-from drasi_workflows.engine.grpc_calls import GrpcCalls
-from drasi_workflows.engine.workflow_api import WorkflowApi, explain
+from drasi_workflows.dapr.grpc_calls import GrpcCalls
+from drasi_workflows.dapr.sidecar import Reply, Sidecar
+from drasi_workflows.dapr.workflow_api import WorkflowApi, explain
 from drasi_workflows.errors import Unavailable, Unusable
-from drasi_workflows.sidecar import Reply, Sidecar
 from drasi_workflows.text import quoted
 
 # The sidecar's HTTP API reads a binding's data into floats, which turns 9007199254740993 into ...992 and

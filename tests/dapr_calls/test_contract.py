@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from drasi_workflows.config import Route
-from drasi_workflows.engine.api import InstanceExists, InstanceMissing
+from drasi_workflows.dapr.api import InstanceExists, InstanceMissing
 from drasi_workflows.errors import Unusable
 from drasi_workflows.local import build_program, workflow_binding
 from tests.support.fakes import FakeEngine

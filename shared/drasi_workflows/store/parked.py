@@ -9,10 +9,10 @@ import msgspec
 from drasi_workflows.changes.change import Change, digest
 from drasi_workflows.changes.intake import Reject
 from drasi_workflows.config import Query
-from drasi_workflows.ledger import codec
-from drasi_workflows.ledger.documents import Documents
-from drasi_workflows.ledger.index import Index
 from drasi_workflows.ledger.record import FORMAT, Step
+from drasi_workflows.store import codec
+from drasi_workflows.store.documents import Documents
+from drasi_workflows.store.index import Index
 
 _ID_LENGTH = 20
 _ENTRIES_PER_READ = 256

@@ -8,9 +8,9 @@ from collections.abc import Awaitable
 from typing import Any
 
 from drasi_workflows.config.settings import DaprSettings
-from drasi_workflows.engine.workflow_api import explain
+from drasi_workflows.dapr.sidecar import CALL_SECONDS, Reply
+from drasi_workflows.dapr.workflow_api import explain
 from drasi_workflows.errors import Unavailable, Unclear
-from drasi_workflows.sidecar import CALL_SECONDS, Reply
 
 
 class _Verbatim:

@@ -4,11 +4,12 @@ import json
 from pathlib import Path
 
 from drasi_workflows.changes.intake import take_in
-from drasi_workflows.ledger import actions, codec
+from drasi_workflows.dapr.state import Stored
+from drasi_workflows.ledger import actions
 from drasi_workflows.ledger.record import FORMAT, Record
-from drasi_workflows.ledger.state import Stored
 from drasi_workflows.operations.explain import explain
 from drasi_workflows.operations.retry import retry
+from drasi_workflows.store import codec
 from tests.support.fakes import Run
 from tests.support.messages import document, history, row
 from tests.support.planned import Bench
@@ -41,7 +42,7 @@ async def test_its_applied_changes_stay_applied_and_its_unfinished_work_is_finis
 @in_virtual_time
 async def test_its_records_can_be_listed_and_explained():
     bench = opened()
-    assert len({name async for name in bench.reaction.lanes.ledger.names(bench.query)}) == 7
+    assert len({name async for name in bench.reaction.ledger.names(bench.query)}) == 7
     explained = await explain(bench.reaction, bench.query, "live")
     assert explained["row"] == {"id": "live", "v": 1, "big": 9007199254740993}
     assert [decision["outcome"] for decision in explained["decisions"]] == ["start", "raise", "skip"]

@@ -7,9 +7,9 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+from drasi_workflows.dapr.state import State, Stored, Write
 from drasi_workflows.errors import Unavailable
-from drasi_workflows.ledger.batching import Batcher
-from drasi_workflows.ledger.state import State, Stored, Write
+from drasi_workflows.store.batching import Batcher
 from drasi_workflows.timing import retried
 
 # Escaped and in UTF-8, a part stays below Dapr's 4 MiB per request and Cosmos DB's 2 MB per item.

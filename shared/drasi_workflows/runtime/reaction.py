@@ -11,15 +11,17 @@ from drasi_workflows.changes.change import Change
 from drasi_workflows.changes.intake import Intake, Reject, take_in
 from drasi_workflows.config import Config, Query, load_file
 from drasi_workflows.config.settings import DaprSettings
-from drasi_workflows.connection import Connection, DaprConnection
+from drasi_workflows.dapr.connection import Connection, DaprConnection
 from drasi_workflows.decision import Decision, Observer
 from drasi_workflows.errors import CannotPark, ConfigError, DrasiWorkflowsError, RetryLater, Unavailable
 from drasi_workflows.lanes.caller import Caller
 from drasi_workflows.lanes.keyed import Lanes
 from drasi_workflows.lanes.services import Services
 from drasi_workflows.lanes.stateless import StatelessLanes, cannot_park
-from drasi_workflows.ledger.documents import Documents
-from drasi_workflows.ledger.parked import Parked
+from drasi_workflows.runtime.redelivery import LIBRARY, Transport
+from drasi_workflows.store.documents import Documents
+from drasi_workflows.store.ledger import Ledger
+from drasi_workflows.store.parked import Parked, ParkedList
 from drasi_workflows.timing import Clock, Pacer, now_ms
 
 # A larger message is worked off in slices, which bounds memory and the length of any lane.
@@ -99,13 +101,20 @@ class Reaction:
             )
         return self._lanes
 
+    @property
+    def ledger(self) -> Ledger:
+        return self.lanes.ledger
+
+    @property
+    def parked(self) -> ParkedList:
+        return self.lanes.parked
+
     async def handle(
-        self, body: bytes | str, *, traceparent: str | None = None, serial: bool = False, direct: bool = False
+        self, body: bytes | str, *, traceparent: str | None = None, transport: Transport = LIBRARY
     ) -> None:
         """Returns when every change in the message is applied, skipped or parked. Only then acknowledge it.
 
-        Raises RetryLater to hand the message back. `serial` says that the transport sends nothing more until
-        this message is answered, and `direct` that no queue stands between its producer and us.
+        Raises RetryLater to hand the message back.
         """
         intake = take_in(
             self.config, body if isinstance(body, bytes) else body.encode(errors="surrogatepass")
@@ -113,11 +122,13 @@ class Reaction:
         if not self._checked:
             await self.check()
         parent = telemetry.parent_of(intake.traceparent or traceparent)
-        in_order = direct and all(event.sent_in_order for event in intake.events)
+        in_order = transport.direct and all(event.sent_in_order for event in intake.events)
         failures: list[_Failure] = []
         for start in range(0, len(intake.changes) or 1, _CHANGES_AT_ONCE):
             some = intake.changes[start : start + _CHANGES_AT_ONCE]
-            answers = [self._offer(query, change, parent, in_order, serial) for query, change in some]
+            answers = [
+                self._offer(query, change, parent, in_order, transport.serial) for query, change in some
+            ]
             if start + _CHANGES_AT_ONCE >= len(intake.changes) and not any(failures):
                 self._see(intake)
             failures += [await answer for answer in answers]

@@ -5,9 +5,9 @@ from urllib.parse import quote
 
 import msgspec
 
-from drasi_workflows.engine.api import STALLED_REASON, InstanceExists, InstanceMissing, Status
+from drasi_workflows.dapr.api import STALLED_REASON, InstanceExists, InstanceMissing, Status
+from drasi_workflows.dapr.sidecar import Reply
 from drasi_workflows.errors import Unavailable, Unclear, Unusable
-from drasi_workflows.sidecar import Reply
 
 _MISSING = (b"ERR_INSTANCE_ID_NOT_FOUND", b"no such instance exists")
 _REFUSED = (

@@ -6,10 +6,10 @@ import json
 import pytest
 
 from drasi_workflows.config import load_text
-from drasi_workflows.ledger.documents import Documents
-from drasi_workflows.ledger.index import Index
-from drasi_workflows.ledger.state import Write
-from drasi_workflows.reaction import Reaction
+from drasi_workflows.dapr.state import Write
+from drasi_workflows.runtime.reaction import Reaction
+from drasi_workflows.store.documents import Documents
+from drasi_workflows.store.index import Index
 from drasi_workflows.transports.pump import pump
 from tests.support import servers
 from tests.support.fakes import FakeConnection, FakeEngine, FakeState

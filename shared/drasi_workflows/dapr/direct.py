@@ -4,10 +4,10 @@ import re
 from urllib.parse import quote
 
 from drasi_workflows import telemetry
-from drasi_workflows.engine.grpc_calls import GrpcCalls
-from drasi_workflows.engine.workflow_api import WorkflowApi
+from drasi_workflows.dapr.grpc_calls import GrpcCalls
+from drasi_workflows.dapr.sidecar import Reply, Sidecar
+from drasi_workflows.dapr.workflow_api import WorkflowApi
 from drasi_workflows.errors import ConfigError
-from drasi_workflows.sidecar import Reply, Sidecar
 from drasi_workflows.text import printable
 
 _FIRST_CROSS_APP_VERSION = (1, 19)

@@ -9,10 +9,10 @@ import msgspec
 from drasi_workflows.changes.change import digest
 from drasi_workflows.config import Config, Query
 from drasi_workflows.errors import ConfigError
-from drasi_workflows.ledger import codec
-from drasi_workflows.ledger.documents import Document, Documents
-from drasi_workflows.ledger.index import Index
 from drasi_workflows.ledger.record import FORMAT, Record
+from drasi_workflows.store import codec
+from drasi_workflows.store.documents import Document, Documents
+from drasi_workflows.store.index import Index
 from drasi_workflows.text import printable
 
 

@@ -7,8 +7,8 @@ from urllib.parse import quote
 
 import msgspec
 
+from drasi_workflows.dapr.sidecar import Reply, Sidecar
 from drasi_workflows.errors import Unavailable
-from drasi_workflows.sidecar import Reply, Sidecar
 from drasi_workflows.text import quoted
 
 

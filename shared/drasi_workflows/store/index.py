@@ -7,8 +7,8 @@ and holds all the names that one process gathered while its previous page was be
 import secrets
 from collections.abc import AsyncIterator
 
-from drasi_workflows.ledger.batching import Batcher
-from drasi_workflows.ledger.documents import Documents
+from drasi_workflows.store.batching import Batcher
+from drasi_workflows.store.documents import Documents
 
 _PROBES = 16
 _PAGES_PER_READ = 64

@@ -4,13 +4,13 @@ from typing import Protocol
 
 from drasi_workflows.config import Config, Route
 from drasi_workflows.config.settings import DaprSettings
-from drasi_workflows.engine.api import Engine
-from drasi_workflows.engine.binding import BindingEngine
-from drasi_workflows.engine.direct import DirectEngine, require_cross_app_calls
-from drasi_workflows.engine.grpc_calls import GrpcCalls
+from drasi_workflows.dapr.api import Engine
+from drasi_workflows.dapr.binding import BindingEngine
+from drasi_workflows.dapr.direct import DirectEngine, require_cross_app_calls
+from drasi_workflows.dapr.grpc_calls import GrpcCalls
+from drasi_workflows.dapr.sidecar import Sidecar
+from drasi_workflows.dapr.state import DaprState, State
 from drasi_workflows.errors import ConfigError
-from drasi_workflows.ledger.state import DaprState, State
-from drasi_workflows.sidecar import Sidecar
 from drasi_workflows.text import printable, quoted
 
 

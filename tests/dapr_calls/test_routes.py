@@ -6,7 +6,7 @@ from aiohttp import web
 from drasi_workflows import ConfigError, Reaction, RetryLater
 from drasi_workflows.config import load_text
 from drasi_workflows.config.settings import DaprSettings
-from drasi_workflows.connection import DaprConnection
+from drasi_workflows.dapr.connection import DaprConnection
 from drasi_workflows.local import component, free_port, sqlite_store, workflow_binding
 from drasi_workflows.transports.server import serving
 from tests.support.messages import document, history, packed, row
@@ -49,7 +49,7 @@ async def test_a_route_that_leads_nowhere_hands_back_and_parks_nothing(outsider,
     async with Reaction(config, connection_to(outsider)) as reaction:
         with pytest.raises(RetryLater, match=advice):
             await reaction.handle(packed(1, None, row(1)))
-        assert [entry async for entry in reaction.lanes.parked.entries()] == []
+        assert [entry async for entry in reaction.parked.entries()] == []
 
 
 async def test_a_wrong_token_hands_back_and_names_the_setting(dapr, name):

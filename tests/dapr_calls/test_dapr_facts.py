@@ -8,7 +8,7 @@ import urllib.request
 import pytest
 
 from drasi_workflows.config import Route
-from drasi_workflows.engine.api import InstanceMissing
+from drasi_workflows.dapr.api import InstanceMissing
 from drasi_workflows.local import sqlite_store, wait_until
 from tests.support import servers
 from tests.support.stack import Stack, connection_to, unique
