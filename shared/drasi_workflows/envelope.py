@@ -1,4 +1,7 @@
-"""What a sender and a workflow that reads the inbox agree on: the envelope, the status and the sender's rule."""
+"""What a sender and a workflow that reads the inbox agree on: the envelope and the status.
+
+What a sender concludes from the status is in `dapr/inbox_rules.py`.
+"""
 
 import json
 from collections.abc import Sequence
@@ -10,13 +13,29 @@ VERSION = 1
 STATUS_FIELD = "drasi"
 # Dapr stalls an instance for good near 4 MiB, so senders wait far below that.
 MAX_QUEUED_BYTES = 512 * 1024
+MAX_BATCH = 200
+"""The most envelopes that a sender may put in one raise."""
 
 Kind = Literal["message", "reply", "action", "rpc", "cancel", "nudge"]
+Envelope = dict[str, Any]
 
 
-def envelope(id: str, kind: Kind, name: str, data: Any, meta: dict[str, Any] | None = None) -> dict[str, Any]:
-    """One entry of the list that is raised as `INBOX_EVENT`."""
-    return {"v": VERSION, "id": id, "kind": kind, "name": name, "data": data, "meta": meta or {}}
+def envelope(
+    id: str,
+    kind: Kind,
+    name: str,
+    data: Any,
+    meta: dict[str, Any] | None = None,
+    *,
+    sender: str | None = None,
+) -> Envelope:
+    """One entry of the list that is raised as `INBOX_EVENT`.
+
+    A workflow remembers the latest ids of each `sender` apart, so that others' messages do not push them out.
+    Such a sender raises in order, and has at most `MAX_BATCH` envelopes in doubt at a time.
+    """
+    entry = {"v": VERSION, "id": id, "kind": kind, "name": name, "data": data, "meta": meta or {}}
+    return entry if sender is None else entry | {"sender": sender}
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,29 +48,32 @@ class InboxStatus:
     """Only in a final status: the latest ids that reached the workflow."""
     history_is_full: bool = False
     """The workflow must continue as new before it can take more."""
+    closed: Sequence[str] | None = None
+    """The names that a closing workflow has closed. None if it is ending, which closes them all."""
 
     @property
     def is_full(self) -> bool:
         return self.queued_bytes > MAX_QUEUED_BYTES or self.history_is_full
+
+    def has_closed(self, name: str) -> bool:
+        return self.phase != "open" and (self.closed is None or name in self.closed)
+
+    def not_received(self, ids: Sequence[str]) -> list[str]:
+        """Those of the ids that a final status does not list."""
+        received = set(self.received or ())
+        return [id for id in ids if id not in received]
 
 
 def read_status(custom_status: str | None) -> InboxStatus:
     """A workflow that publishes no status of ours counts as open and empty."""
     try:
         ours = json.loads(custom_status or "")[STATUS_FIELD]
-        return InboxStatus(ours["phase"], ours["queued"], ours.get("received"), ours.get("full", False))
+        return InboxStatus(
+            phase=ours["phase"],
+            queued_bytes=ours["queued"],
+            received=ours.get("received"),
+            history_is_full=ours.get("full", False),
+            closed=ours.get("closed"),
+        )
     except (ValueError, LookupError, TypeError):
         return InboxStatus()
-
-
-def undelivered(ids: Sequence[str], status: InboxStatus, *, finished: bool) -> list[str] | None:
-    """The sender's rule, for a state read after the raise.
-
-    Returns the ids that the workflow will never see, or None if the state must be read again.
-    """
-    if not finished:
-        return [] if status.phase == "open" else None
-    if status.received is None:
-        return []
-    received = set(status.received)
-    return [id for id in ids if id not in received]

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from drasi_workflows.authoring import Closed
-from drasi_workflows.envelope import MAX_QUEUED_BYTES, envelope, read_status, undelivered
+from drasi_workflows.envelope import MAX_QUEUED_BYTES, envelope, read_status
 from drasi_workflows.errors import Unavailable
 from drasi_workflows.local import wait_until
 from tests.authoring.harness import connect
@@ -224,11 +224,11 @@ def test_closing_one_name_does_not_hold_up_other_senders(usual_kit):
     id = usual_kit.client.start(close_then_wait)
     usual_kit.await_status(id, True)
     usual_kit.raise_raw(id, [message("late")])
-    assert undelivered(["late"], usual_kit.client.describe(id).inbox, finished=False) is None
+    assert usual_kit.client.describe(id).inbox.has_closed("item")
     usual_kit.client.send(id, "other")
     usual_kit.client.resolve(f"{id}|go", "done")
     assert usual_kit.client.result(id) == "done"
-    assert undelivered(["late"], usual_kit.client.describe(id).inbox, finished=True) == ["late"]
+    assert usual_kit.client.describe(id).inbox.not_received(["late"]) == ["late"]
 
 
 @pytest.mark.parametrize("end", ["completed", "failed", "cancelled"])
@@ -252,10 +252,7 @@ def test_only_the_final_status_lists_what_was_read(kit, end):
         id, [envelope("last", "cancel", "", "gone") if end == "cancelled" else message("last", end, "end")]
     )
     final = kit.sdk.wait_for_workflow_completion(id, timeout_in_seconds=60).serialized_custom_status
-    assert undelivered(["read", "unread", "last", "never"], read_status(final), finished=True) == [
-        "unread",
-        "never",
-    ]
+    assert read_status(final).not_received(["read", "unread", "last", "never"]) == ["unread", "never"]
     assert kit.client.describe(id).outcome == end
 
 

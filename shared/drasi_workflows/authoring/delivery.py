@@ -8,7 +8,6 @@ from drasi_workflows.authoring import payloads
 from drasi_workflows.authoring.connection import Connection, Deadline
 from drasi_workflows.authoring.description import Description
 from drasi_workflows.authoring.inbox import Envelope
-from drasi_workflows.envelope import undelivered
 from drasi_workflows.errors import Unavailable, Unclear
 
 _BATCH_COUNT = 200
@@ -68,9 +67,8 @@ def deliver(
             return found, ids
         if found.is_running and not _may_miss(found, envelopes[0]):
             return found, []
-        lost = undelivered(ids, found.inbox, finished=not found.is_running)
-        if lost is not None:
-            return found, lost
+        if not found.is_running:
+            return found, [] if found.inbox.received is None else found.inbox.not_received(ids)
     raise Unclear(
         f"Instance {found.instance_id!r} was closing for {deadline.seconds:g} s, and may or may not read the "
         "message. Send it again with the same id."
@@ -78,9 +76,7 @@ def deliver(
 
 
 def _may_miss(found: Description, envelope: Envelope) -> bool:
-    """Only messages are ever closed to: those of the names listed, or without a list, all."""
-    closed = found.published.get("closed")
-    return envelope["kind"] == "message" and (closed is None or envelope["name"] in closed)
+    return envelope["kind"] == "message" and found.inbox.has_closed(envelope["name"])
 
 
 def ask(

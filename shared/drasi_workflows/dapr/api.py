@@ -29,6 +29,8 @@ class Status(msgspec.Struct, gc=False):
     custom_status: str | None = None
     failure_type: str | None = None
     failure_message: str | None = None
+    updated_at: str = ""
+    """Dapr's time of the instance's last update."""
 
     @property
     def finished(self) -> bool:

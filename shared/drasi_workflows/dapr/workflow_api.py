@@ -23,6 +23,7 @@ _NOT_YET = (b"already awaiting an activity result", b"cannot recreate workflow")
 class _Instance(msgspec.Struct, rename="camel", gc=False):
     runtime_status: str
     created_at: str = ""
+    last_updated_at: str = ""
     properties: dict[str, str] | None = None
 
 
@@ -48,11 +49,12 @@ class WorkflowApi(ABC):
             ) from None
         properties = found.properties or {}
         return Status(
-            "STALLED" if found.runtime_status == "UNKNOWN" else found.runtime_status,
-            found.created_at,
-            properties.get("dapr.workflow.custom_status"),
-            properties.get("dapr.workflow.failure.error_type"),
-            properties.get("dapr.workflow.failure.error_message"),
+            state="STALLED" if found.runtime_status == "UNKNOWN" else found.runtime_status,
+            created_at=found.created_at,
+            custom_status=properties.get("dapr.workflow.custom_status"),
+            failure_type=properties.get("dapr.workflow.failure.error_type"),
+            failure_message=properties.get("dapr.workflow.failure.error_message"),
+            updated_at=found.last_updated_at,
         )
 
     async def start(self, workflow: str, instance: str, payload: bytes) -> None:

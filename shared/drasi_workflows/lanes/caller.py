@@ -4,12 +4,12 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 
-import msgspec
 from msgspec.structs import replace
 
 from drasi_workflows import envelope
-from drasi_workflows.dapr.api import Engine, InstanceExists, InstanceMissing, Status
-from drasi_workflows.errors import Unavailable, Unclear, Unusable
+from drasi_workflows.dapr import inbox
+from drasi_workflows.dapr.api import STALLED_REASON, Engine, InstanceExists, InstanceMissing, Status
+from drasi_workflows.errors import RetryLater, Unavailable, Unclear, Unusable
 from drasi_workflows.lanes.breaker import Breaker
 from drasi_workflows.ledger import steps as rules
 from drasi_workflows.ledger.record import Step
@@ -108,25 +108,25 @@ class Caller:
         return rules.delivered([step])
 
     async def _send(self, query: str, steps: list[Step], instance: str, hold: Hold) -> Edit | None:
-        due = [step for step in steps if not step.done]
-        body, ids = msgspec.json.encode([_envelope(query, step) for step in due]), [step.id for step in due]
-        await self._call(lambda: self._engine.raise_event(instance, envelope.INBOX_EVENT, body), hold)
-        if steps[0].kind == "cancel":
-            return rules.delivered(steps)
+        envelopes = [_envelope(query, step) for step in steps if not step.done]
+        answers: list[inbox.Sent] = []
 
-        def undelivered(status: Status | None) -> list[str] | None:
-            if status is None:
-                return ids
-            return envelope.undelivered(
-                ids, envelope.read_status(status.custom_status), finished=status.finished
-            )
+        async def send() -> None:
+            try:
+                answers.append(await inbox.send(self._engine, instance, envelopes, seconds=_WATCH_MS / 1000))
+            except Unavailable:
+                raise
+            except RetryLater:
+                # The raise has landed and may safely be repeated, so the steps can simply wait.
+                return
 
-        try:
-            status = await self._watch(instance, lambda status: undelivered(status) is not None)
-        except Unclear:
-            # The raise has landed and may safely be repeated, so the steps can simply wait.
+        await self._call(send, hold)
+        if not answers:
             return None
-        return rules.not_running(steps, status) if undelivered(status) else rules.delivered(steps)
+        unread, status = answers[0]
+        if status and status.state == "STALLED":
+            return rules.parked(steps, STALLED_REASON)
+        return rules.not_running(steps, status) if unread else rules.delivered(steps)
 
     async def _call(self, call: Callable[[], Awaitable[None]], hold: Hold) -> None:
         async def within_lease() -> None:
@@ -152,4 +152,6 @@ def _envelope(query: str, step: Step) -> dict[str, object]:
     change = step.change
     meta = {"query": query, "key": change.key, "op": change.op, "sequence": change.sequence}
     kind: envelope.Kind = "cancel" if step.kind == "cancel" else "message"
-    return envelope.envelope(step.id, kind, step.event or "", step.payload, meta)
+    return envelope.envelope(
+        step.id, kind, step.event or "", step.payload, meta, sender=f"{query}/{change.key}"
+    )

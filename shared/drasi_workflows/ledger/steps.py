@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from drasi_workflows import envelope
 from drasi_workflows.changes.change import Change
 from drasi_workflows.dapr.api import STALLED_REASON, Status
+from drasi_workflows.dapr.inbox_rules import must_wait, never_read
 from drasi_workflows.decision import NO_PAYLOAD, Decision
 from drasi_workflows.ledger.positions import DUPLICATE
 from drasi_workflows.ledger.record import Instance, Note, Record, Step
@@ -51,11 +51,9 @@ def judge(steps: list[Step], status: Status | None) -> Edit | Verdict:
         return not_running(steps, status)
     if status.state == "STALLED":
         return parked(steps, STALLED_REASON)
-    if step.inbox and step.kind == "raise":
-        inbox = envelope.read_status(status.custom_status)
-        # A paused instance takes events without counting them, and a closing one may never read them.
-        if inbox.is_full or inbox.phase != "open" or status.state == "SUSPENDED":
-            return Verdict.WAIT
+    messages = [{"kind": "message", "name": each.event or ""} for each in steps if not each.done]
+    if step.inbox and step.kind == "raise" and must_wait(status, messages):
+        return Verdict.WAIT
     return Verdict.CALL
 
 
@@ -116,15 +114,13 @@ def not_running(steps: list[Step], status: Status | None) -> Edit:
     """Applies IfMissing to the steps that the instance did not receive before it finished."""
     if steps[0].restarting:
         return Edit(1, [])
-    received = (
-        set(envelope.read_status(status.custom_status).received or ()) if status and steps[0].inbox else ()
-    )
+    unread = never_read(status if steps[0].inbox else None, [step.id for step in steps])
     reason = (
         f"instance finished: it is {status.state}" if status else "no instance: none was started for this row"
     )
     result = []
     for index, step in enumerate(steps):
-        if step.done or step.id in received:
+        if step.done or step.id not in unread:
             result.append(replace(step, done=True))
         elif step.fallback:
             again = replace(step, fallback=None, if_missing="Skip", instance=step.fallback.instance)

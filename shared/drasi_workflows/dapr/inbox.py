@@ -1,0 +1,49 @@
+"""The one sender to a workflow's inbox, for the reaction and for the kit.
+
+Read the status first. If the instance is finished or missing, ask `never_read`; otherwise `send`, unless
+`must_wait`. Code that may do no I/O imports those two from `dapr/inbox_rules.py`, which explains the protocol.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from drasi_workflows.dapr.api import Engine, Status
+from drasi_workflows.dapr.inbox_rules import must_wait, never_read, unread_after_raise
+from drasi_workflows.envelope import INBOX_EVENT, Envelope
+from drasi_workflows.errors import RetryLater, Unavailable
+from drasi_workflows.timing import pauses
+
+__all__ = ["Sent", "must_wait", "never_read", "send"]
+
+
+class Sent(NamedTuple):
+    unread: list[str]
+    """The ids that the workflow will never see, because it is finished, missing or stalled."""
+    status: Status | None
+    """The last read."""
+
+
+async def send(engine: Engine, instance: str, envelopes: Sequence[Envelope], *, seconds: float) -> Sent:
+    """Makes one raise, then reads the status until the fate of each id is known.
+
+    If that is still open `seconds` after the raise, this raises a plain RetryLater: the raise has landed, and
+    may safely be repeated. The errors of the raise itself pass through. Data may be a `msgspec.Raw`.
+    """
+    await engine.raise_event(instance, INBOX_EVENT, msgspec.json.encode(envelopes))
+    now = asyncio.get_running_loop().time
+    deadline, waits = now() + seconds, pauses(0.005, 0.25)
+    while True:
+        try:
+            status = await engine.status(instance)
+        except Unavailable as error:
+            obstacle = str(error)
+        else:
+            if (unread := unread_after_raise(status, envelopes)) is not None:
+                return Sent(unread, status)
+            obstacle = "It is closing."
+        if now() >= deadline:
+            raise RetryLater(f"A workflow may or may not read what it was sent. {obstacle}")
+        await asyncio.sleep(next(waits))
