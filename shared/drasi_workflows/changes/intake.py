@@ -35,9 +35,11 @@ def take_in(config: Config, body: bytes) -> Intake:
     intake = Intake(events, [], [], traceparent)
     whole_message: Reject | None = None
     for event in events:
+        # An entry that could not be read at all belongs to no query.
+        if not event.query and (event.pairs or not event.fault):
+            event.query = _unnamed_query(config)
         if event.pairs:
-            query = config.queries.get(event.query or _unnamed_query(config))
-            if query:
+            if query := config.queries.get(event.query or ""):
                 _split(query, event, intake)
             else:
                 event.fault = _unconfigured(config, event.query)
@@ -47,8 +49,8 @@ def take_in(config: Config, body: bytes) -> Intake:
     return intake
 
 
-def _unnamed_query(config: Config) -> str:
-    return config.default_query or (next(iter(config.queries)) if len(config.queries) == 1 else "")
+def _unnamed_query(config: Config) -> str | None:
+    return config.default_query or (next(iter(config.queries)) if len(config.queries) == 1 else None)
 
 
 def _unconfigured(config: Config, query: str | None) -> str:
@@ -88,6 +90,7 @@ def _split(query: Query, event: Event, intake: Intake) -> None:
         merged = pairs[0] if len(pairs) == 1 else _delete_and_add(pairs)
         if merged:
             change = new_change(query.id, key, event.sequence, event.time_ms, *merged, event.whole)
+            event.changes.append(change)
             intake.changes.append((query, change))
         else:
             reject("key not unique: one event holds it twice. KeyField needs another column.", pairs, key)

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from drasi_workflows.changes.change import Change
 from drasi_workflows.errors import Unusable
 
 Natural = Annotated[int, msgspec.Meta(ge=0)]
@@ -15,6 +16,7 @@ Pair = tuple[Any, Any]
 
 class Event(msgspec.Struct, gc=False):
     query: str | None
+    """As the message names it. If it names none, `take_in` fills in the configured query that it belongs to."""
     sequence: int
     time_ms: int
     pairs: list[Pair]
@@ -26,6 +28,12 @@ class Event(msgspec.Struct, gc=False):
     """Whether it is the control signal `bootstrapStarted`."""
     fault: str | None = None
     """Why an entry that is not in `pairs` could not be read."""
+    changes: list[Change] = []
+    """What `take_in` made of `pairs`."""
+
+
+def is_bootstrap_start(signal: Any) -> bool:
+    return isinstance(signal, str) and signal.lower() == "bootstrapstarted"
 
 
 def pair(op: Literal["add", "update", "delete"], before: Any, after: Any) -> Pair:

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from drasi_workflows.changes.formats.event import Event, Natural, Pair
+from drasi_workflows.changes.formats.event import Event, Natural, Pair, is_bootstrap_start
 
 
 class _Packed(msgspec.Struct, rename="camel", gc=False):
@@ -25,6 +25,8 @@ def decode(document: dict[str, Any]) -> Event:
     event = Event(
         packed.query_id, sequence, packed.source_time_ms, pairs, sequence > 0 and not packed.partial
     )
+    if isinstance(signal := document.get("controlSignal"), dict):
+        event.begins_bootstrap = is_bootstrap_start(signal.get("kind"))
     for row in packed.deleted_results or ():
         pairs.append((row, None))
     for update in packed.updated_results or ():

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from drasi_workflows.changes.formats.event import Event, Natural, Timestamp, milliseconds
+from drasi_workflows.changes.formats.event import Event, Natural, Timestamp, is_bootstrap_start, milliseconds
 
 
 class _QueryResult(msgspec.Struct, gc=False):
@@ -19,6 +19,8 @@ def decode(document: dict[str, Any]) -> Event:
     event = Event(
         message.query_id, message.sequence, milliseconds(message.timestamp), [], message.sequence > 0
     )
+    if not message.results and isinstance(metadata := document.get("metadata"), dict):
+        event.begins_bootstrap = is_bootstrap_start(metadata.get("control_signal"))
     for result in message.results:
         kind = str(result.get("type")).lower() if isinstance(result, dict) else None
         if kind == "add":

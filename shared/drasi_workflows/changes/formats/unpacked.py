@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from drasi_workflows.changes.formats.event import Event, Natural, pair
+from drasi_workflows.changes.formats.event import Event, Natural, is_bootstrap_start, pair
 
 _OPS: dict[str, Literal["add", "update", "delete"]] = {
     "i": "add",
@@ -38,7 +38,12 @@ def decode(document: dict[str, Any]) -> Event:
     payload, source = message.payload, message.payload.source
     pairs = [pair(_OPS[message.op], payload.before, payload.after)] if message.op in _OPS else []
     # The outer ts_ms is the time of formatting, which changes on redelivery.
-    return Event(source.query_id, message.seq or source.seq or 0, source.ts_ms, pairs)
+    event = Event(source.query_id, message.seq or source.seq or 0, source.ts_ms, pairs)
+    if message.op == "x":
+        # Rows share their sequence number with other messages. A control signal has its own.
+        event.whole = event.sequence > 0
+        event.begins_bootstrap = is_bootstrap_start(document["payload"].get("kind"))
+    return event
 
 
 def decode_debezium(document: dict[str, Any]) -> Event:
