@@ -1,5 +1,10 @@
 """Every error that the package raises on purpose. No message holds a row's values."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from drasi_workflows.store.documents import Document
+
 
 class DrasiWorkflowsError(Exception):
     """The base of them all."""
@@ -35,3 +40,14 @@ class CannotPark(RetryLater):
 
 class Unusable(DrasiWorkflowsError):
     """A message, a row or a step can never succeed as it is. The text is the reason to park it with."""
+
+
+class Damaged(DrasiWorkflowsError):
+    """One stored document can never be read. `document` has no text, and serves to overwrite or delete it."""
+
+    def __init__(self, reason: str, document: "Document") -> None:
+        super().__init__(reason, document)
+        self.document = document
+
+    def __str__(self) -> str:
+        return str(self.args[0])

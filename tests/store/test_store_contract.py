@@ -1,4 +1,4 @@
-"""One contract, for three real stores that each signal a conflict their own way, and for the fake."""
+"""One contract, for real stores that each have their own limits and signs of a conflict, and for the fake."""
 
 import asyncio
 import json
@@ -6,7 +6,8 @@ import json
 import pytest
 
 from drasi_workflows.config import load_text
-from drasi_workflows.dapr.state import Write
+from drasi_workflows.dapr.state import SMALL_VALUE_BYTES, Write
+from drasi_workflows.errors import Damaged, Unavailable
 from drasi_workflows.runtime.reaction import Reaction
 from drasi_workflows.store.documents import Documents
 from drasi_workflows.store.index import Index
@@ -16,14 +17,25 @@ from tests.support.fakes import FakeConnection, FakeEngine, FakeState
 from tests.support.messages import document, history, row
 from tests.support.stack import connection_to, unique
 
+ENCRYPTED = ["encrypted sqlite", "encrypted azure-tables"]
+TEXTS = [
+    '{"n":9007199254740993,"s":"é \\u0000 <\\"\u2028 😀"}',
+    *["", " ", "null", "5", '"quoted"', '{ "a": "<" }', "$value", "a||b", "back\\x7f"],
+    *["\x7f", "\x00", "\a\v\r\n", "\ud800", "\ud83d\ude00", "\uffff", "\U0010ffff"],
+    "\U0001f3f4\U000e0067\U000e0062\U000e0073\U000e0063\U000e0074\U000e007f",
+    *["parts:", "parts:a,b", "parts:0123456789abcdef*2", '{"drasi-base64":"YQ=="}', '{"drasi-base64":"'],
+    "".join(filter(str.isprintable, map(chr, range(0x10000)))),
+]
 
-@pytest.fixture(scope="module", params=[*servers.STORE_KINDS, "fake"])
+
+@pytest.fixture(scope="module", params=[*servers.STORE_KINDS, *ENCRYPTED, "fake"])
 def sidecar(request, dapr):
     if request.param == "fake":
         yield None
         return
-    with servers.state_store(request.param, actors=False) as store:
-        running = dapr.sidecar(unique(), [store])
+    with servers.state_store(request.param.removeprefix("encrypted "), actors=False) as store:
+        components = servers.encrypted(store, dapr.folder) if request.param in ENCRYPTED else [store]
+        running = dapr.sidecar(unique(), components)
         yield running
         running.process.kill()
 
@@ -37,11 +49,42 @@ async def state(sidecar):
     await connection.close()
 
 
-async def test_text_comes_back_exactly(state, name):
-    text = '{"n":9007199254740993,"s":"é \\u0000 <\\"\u2028 😀"}'
-    assert await Documents(state).put(name, text, None)
-    assert (await Documents(state).get(name)).text == text
-    assert await Documents(state).get(f"{name}-absent") is None
+async def test_texts_that_share_a_batch_all_come_back_exactly(state, name):
+    documents, keys = Documents(state), [f"{name}-{n}" for n in range(len(TEXTS))]
+    assert all(await asyncio.gather(*map(documents.put, keys, TEXTS, [None] * len(keys))))
+    assert [each.text for each in await documents.get_all(keys)] == TEXTS
+    assert await documents.get(f"{name}-absent") is None
+
+
+@pytest.mark.parametrize("character", ["<", "語", "😀"])
+async def test_a_text_can_grow_past_the_size_of_a_small_value(state, name, character):
+    documents, read = Documents(state), None
+    full = SMALL_VALUE_BYTES // len(character.encode())
+    for length in (SMALL_VALUE_BYTES // 6, full, full + 1, 40_000, 1):
+        assert await documents.put(name, character * length, read)
+        read = await documents.get(name)
+        assert read.text == character * length
+
+
+async def test_a_key_that_dapr_refuses_fails_no_other_key_of_its_batch(sidecar, state, name):
+    documents, keys = Documents(state), [f"{name}-{n}" for n in range(8)]
+    everyone = [*keys, f"{name}||refused"] if sidecar else keys
+    wins = await asyncio.gather(*(documents.put(key, key, None) for key in everyone), return_exceptions=True)
+    read = await asyncio.gather(*map(documents.get, everyone), return_exceptions=True)
+    assert wins[:8] == [True] * 8 and [each.text for each in read[:8]] == keys
+    assert all(isinstance(error, Unavailable) for error in wins[8:] + read[8:])
+
+
+async def test_a_document_that_lost_a_part_is_damaged_and_can_be_overwritten(state, name):
+    documents = Documents(state)
+    await documents.put(name, "x" * 400_001, None)
+    whole = await documents.get(name)
+    await state.delete(whole.parts[-1])
+    with pytest.raises(Damaged, match=f"lost a part of {name}") as raised:
+        await documents.get(name)
+    assert raised.value.document[:2] == ("", whole.etag)
+    assert await documents.put(name, "new", raised.value.document)
+    assert (await documents.get(name)).text == "new" and await state.read(whole.parts) == {}
 
 
 async def test_of_many_creates_or_updates_from_one_reading_exactly_one_wins(state, name):
@@ -75,7 +118,7 @@ async def test_a_text_larger_than_dapr_takes_is_kept_in_parts_that_go_with_it(st
     documents, text = Documents(state), '😀"' * 1_000_000
     assert await documents.put(name, text, None)
     large = await documents.get(name)
-    assert large.text == text and len(large.parts) == 5
+    assert large.text == text and len(large.parts) >= 5
     assert await documents.put(name, "small", large)
     assert await state.read(large.parts) == {}
 

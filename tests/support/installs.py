@@ -77,12 +77,16 @@ def postgres_folder():
     return Path(found).resolve().parent if found else conda("postgresql", "postgresql")
 
 
-def azurite_queue():
+def mongod():
+    return conda("mongodb", "mongodb") / "mongod"
+
+
+def azurite(service="queue"):
     def install(folder):
         folder.mkdir()
         _run("npm", "install", "--silent", "--ignore-scripts", "--prefix", folder, f"azurite@{AZURITE}")
 
-    return installed("azurite", install, AZURITE) / "node_modules" / ".bin" / "azurite-queue"
+    return installed("azurite", install, AZURITE) / "node_modules" / ".bin" / f"azurite-{service}"
 
 
 def environment(name, python, *requirements, stamp=""):
@@ -115,5 +119,5 @@ if __name__ == "__main__":
         find_program(program)
     for version in DAPRD_VERSIONS:
         build_program("daprd", version)
-    for install in (redis_server, postgres_folder, azurite_queue, worker_python):
+    for install in (redis_server, postgres_folder, mongod, azurite, worker_python):
         install()

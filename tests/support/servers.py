@@ -1,6 +1,7 @@
-"""Real Redis, PostgreSQL and Azurite servers on loopback, each a context manager."""
+"""Real Redis, PostgreSQL, MongoDB and Azurite servers on loopback, each a context manager."""
 
 import base64
+import json
 import secrets
 import shutil
 import socket
@@ -13,7 +14,7 @@ from pathlib import Path
 from drasi_workflows.local import Process, component, free_port, sqlite_store
 from tests.support import installs
 
-STORE_KINDS = ["sqlite", "redis", "postgresql"]
+STORE_KINDS = ["sqlite", "redis", "postgresql", "postgresql-v1", "mongodb", "azure-tables"]
 
 
 def is_listening(port):
@@ -64,6 +65,15 @@ def postgresql():
             yield server
 
 
+@contextmanager
+def mongodb():
+    port = free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        flags = ["--bind_ip", "127.0.0.1", "--port", port, "--dbpath", folder, "--nounixsocket"]
+        with _serving([installs.mongod(), *flags, "--wiredTigerCacheSizeGB", "0.25"], port, folder) as server:
+            yield server
+
+
 def redis_store(name, server, *, actors):
     return component(
         name, "state.redis", redisHost=f"127.0.0.1:{server.port}", actorStateStore=str(actors).lower()
@@ -79,23 +89,49 @@ def state_store(kind, name="statestore", *, actors=True):
     elif kind == "redis":
         with redis() as server:
             yield redis_store(name, server, actors=actors)
+    elif kind == "mongodb":
+        with mongodb() as server:
+            yield component(name, "state.mongodb", host=f"127.0.0.1:{server.port}")
+    elif kind == "azure-tables":
+        with _azurite("table") as (endpoint, key):
+            account = {"accountName": "test", "accountKey": key, "serviceURL": endpoint}
+            yield component(name, "state.azure.tablestorage", tableName="state", **account)
     else:
+        version = {"postgresql": "v2", "postgresql-v1": "v1"}[kind]
         with postgresql() as server:
             address = f"host=127.0.0.1 port={server.port} user=test dbname=postgres"
-            yield component(
-                name, "state.postgresql", "v2", connectionString=address, actorStateStore=str(actors).lower()
-            )
+            settings = {"connectionString": address, "actorStateStore": str(actors).lower()}
+            yield component(name, "state.postgresql", version, **settings)
+
+
+def encrypted(store, folder):
+    """The components for this store with a new `primaryEncryptionKey`, which is kept in `folder`."""
+    key_name = f"key{secrets.token_hex(4)}"
+    file = Path(folder, f"{key_name}.json")
+    file.write_text(json.dumps({key_name: secrets.token_hex(16)}))
+    key = {"name": "primaryEncryptionKey", "secretKeyRef": {"name": key_name, "key": key_name}}
+    spec = store["spec"] | {"metadata": [*store["spec"]["metadata"], key]}
+    return [
+        component(key_name, "secretstores.local.file", secretsFile=str(file)),
+        store | {"spec": spec, "auth": {"secretStore": key_name}},
+    ]
 
 
 @contextmanager
-def azurite():
-    """Yields a connection string."""
+def _azurite(service):
+    """Yields the endpoint and the key of the account `test`."""
     port, key = free_port(), base64.b64encode(secrets.token_bytes(32)).decode()
     flags = ["--disableTelemetry", "--inMemoryPersistence", "--silent", "--skipApiVersionCheck"]
-    command = [installs.azurite_queue(), "--queueHost", "127.0.0.1", "--queuePort", port, *flags]
+    command = [installs.azurite(service), f"--{service}Host", "127.0.0.1", f"--{service}Port", port, *flags]
     with (
         tempfile.TemporaryDirectory() as folder,
         _serving(command, port, folder, env={"AZURITE_ACCOUNTS": f"test:{key}"}),
     ):
-        endpoint = f"http://127.0.0.1:{port}/test"
+        yield f"http://127.0.0.1:{port}/test", key
+
+
+@contextmanager
+def azurite():
+    """Yields a connection string for its queues."""
+    with _azurite("queue") as (endpoint, key):
         yield f"DefaultEndpointsProtocol=http;AccountName=test;AccountKey={key};QueueEndpoint={endpoint};"

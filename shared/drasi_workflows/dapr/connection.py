@@ -9,7 +9,8 @@ from drasi_workflows.dapr.binding import BindingEngine
 from drasi_workflows.dapr.direct import DirectEngine, require_cross_app_calls
 from drasi_workflows.dapr.grpc_calls import GrpcCalls
 from drasi_workflows.dapr.sidecar import Sidecar
-from drasi_workflows.dapr.state import DaprState, State
+from drasi_workflows.dapr.state import State
+from drasi_workflows.dapr.store_check import StoreCheck, UnfitStore
 from drasi_workflows.errors import ConfigError
 from drasi_workflows.text import printable, quoted
 
@@ -31,10 +32,10 @@ class DaprConnection:
     def __init__(self, settings: DaprSettings) -> None:
         self._sidecar = Sidecar(settings)
         self._grpc = GrpcCalls(settings)
-        self._states: dict[str, DaprState] = {}
+        self._stores: dict[str, StoreCheck] = {}
 
     def state(self, name: str) -> State:
-        return self._states.setdefault(name, DaprState(self._sidecar, name))
+        return self._store(name).state
 
     def engine(self, route: Route) -> Engine:
         if route.binding:
@@ -55,14 +56,21 @@ class DaprConnection:
                     f"{config.source}: {option}: the sidecar has no such component as {quoted(name)}. "
                     f"Add it, or name one that it has: {printable(', '.join(offered)) or 'none'}."
                 )
-        for name, state in self._states.items():
-            state.type = components[name]["type"]
-        if config.state_store and "ETAG" not in components[config.state_store].get("capabilities", ["ETAG"]):
-            raise ConfigError(
-                f"{config.source}: StateStoreName: {quoted(config.state_store)} has no ETags, which the "
-                "ledger needs. Use a store that has them, such as Redis, PostgreSQL or SQLite."
-            )
+        if name := config.state_store:
+            try:
+                await self._store(name).run(components[name])
+            except UnfitStore as fault:
+                raise ConfigError(
+                    f"{config.source}: StateStoreName: {quoted(name)} "
+                    f"({printable(components[name]['type'])}) cannot hold the ledger: {fault}. "
+                    "Use another store, such as PostgreSQL, Redis or MongoDB."
+                ) from None
 
     async def close(self) -> None:
         await self._sidecar.close()
         await self._grpc.close()
+
+    def _store(self, name: str) -> StoreCheck:
+        if name not in self._stores:
+            self._stores[name] = StoreCheck(self._sidecar, name)
+        return self._stores[name]

@@ -1,91 +1,119 @@
 """Compare-and-swap on texts of any size, with the calls of all keys batched."""
 
 import asyncio
-import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from drasi_workflows.dapr.state import State, Stored, Write
-from drasi_workflows.errors import Unavailable
-from drasi_workflows.store.batching import Batcher
+from drasi_workflows.dapr.state import LARGE_VALUE_BYTES, DaprState, Garbled, State, Stored, Write
+from drasi_workflows.errors import Damaged, Unavailable
+from drasi_workflows.store import parts
+from drasi_workflows.store.values import Values
 from drasi_workflows.timing import retried
 
-# Escaped and in UTF-8, a part stays below Dapr's 4 MiB per request and Cosmos DB's 2 MB per item.
-_PART_CHARACTERS = 400_000
-_PARTS_MARK = "parts:"
+# A caller may overwrite a damaged document, so a store whose reads lag gets time to show a part.
+_PAUSES_BEFORE_A_PART_IS_LOST = (0.1, 0.4)
 
 
 class Document(NamedTuple):
     text: str
     etag: str | None
     parts: Sequence[str] = ()
-    """The keys under which a large text is kept. Its own key then holds only their names."""
+    """The keys under which a large text is kept. Its own key then only names them."""
 
 
 class Documents:
     def __init__(self, state: State, has_slack: Callable[[], bool] = lambda: False) -> None:
         self._state = state
-        self._reads = Batcher(self._read, calls_at_once=2, has_slack=has_slack)
-        self._writes = Batcher(self._write, calls_at_once=2, has_slack=has_slack)
+        self._values = Values(state, has_slack)
 
     async def get(self, key: str) -> Document | None:
-        stored = await self._reads.ask(key)
-        while stored and stored.text.startswith(_PARTS_MARK):
-            keys = stored.text.removeprefix(_PARTS_MARK).split(",")
-            parts = await asyncio.gather(*(self._reads.ask(part, _PART_CHARACTERS) for part in keys))
-            if all(parts):
-                return Document("".join(part.text for part in parts if part), stored.etag, keys)
-            earlier, stored = stored, await self._reads.ask(key)
-            if stored == earlier:
-                raise Unavailable(f"The state store has lost a part of {key}. Restore it from a backup.")
-        return Document(*stored) if stored else None
+        """Raises Damaged if this document can never be read, and Unavailable if it cannot be read now."""
+        head = await self._values.read(key)
+        pauses = iter(_PAUSES_BEFORE_A_PART_IS_LOST)
+        while isinstance(head, Stored):
+            if not (names := parts.named_by(key, head.text)):
+                return Document(*head)
+            if not parts.are_of(key, names):
+                break
+            if (text := await self._join(names)) is not None:
+                return Document(text, head.etag, names)
+            # A writer deletes the parts that it has replaced, so only the same head shows a loss.
+            earlier, head = head, await self._values.read(key)
+            if head == earlier:
+                if (pause := next(pauses, None)) is None:
+                    reason = f"The state store has lost a part of {key}."
+                    raise Damaged(reason, Document("", earlier.etag, names))
+                await asyncio.sleep(pause)
+        if head is None:
+            return None
+        raise Damaged(f"The state store's {key} holds bytes that cannot be read.", Document("", head.etag))
 
     async def get_all(self, keys: Sequence[str]) -> list[Document | None]:
         return await asyncio.gather(*map(self.get, keys))
 
+    async def get_each(self, keys: Sequence[str]) -> list[Document | Damaged | None]:
+        """Like `get_all`, but a damaged document's error stands in its place."""
+
+        async def get(key: str) -> Document | Damaged | None:
+            try:
+                return await self.get(key)
+            except Damaged as error:
+                return error
+
+        return await asyncio.gather(*map(get, keys))
+
     async def put(self, key: str, text: str, replacing: Document | None) -> bool:
-        """False if the key was written by another since `replacing` was read; ours may have come first."""
-        parts = []
-        if len(text) > _PART_CHARACTERS:
-            starts, token = range(0, len(text), _PART_CHARACTERS), secrets.token_hex(8)
-            parts = [f"{key}-{token}-{start // _PART_CHARACTERS}" for start in starts]
-            pieces = (text[start : start + _PART_CHARACTERS] for start in starts)
-            await asyncio.gather(*map(self._swap, map(Write, parts, pieces, [None] * len(parts))))
-            text = _PARTS_MARK + ",".join(parts)
-        write = Write(key, text, replacing.etag if replacing else None)
-        won = await self._swap(write)
-        if unused := (replacing.parts if replacing else ()) if won else parts:
-            with suppress(Unavailable):
-                await asyncio.gather(*map(self._state.delete, unused))
-        return won
+        """False if the key was written by another since `replacing` was read; ours may have come first.
+
+        After Unavailable, the write may have landed or still may, so its parts are kept.
+        """
+        etag, old_parts = (replacing.etag, replacing.parts) if replacing else (None, ())
+        head, new_parts = parts.split(key, text, self._value_bytes)
+        if new_parts:
+            await self._write_parts(new_parts)
+        if await self._values.swap(Write(key, head, etag)):
+            await self._discard(old_parts)
+            return True
+        if new_parts or old_parts:
+            await self._discard_unless_named(key, {*new_parts, *old_parts})
+        return False
 
     async def delete(self, key: str, document: Document) -> None:
         for each in (key, *document.parts):
             await retried(partial(self._state.delete, each))
 
-    async def _swap(self, write: Write) -> bool:
-        return await self._writes.ask(write, len(write.text)) or await self._settle(write)
+    @property
+    def _value_bytes(self) -> int:
+        return self._state.traits.value_bytes if isinstance(self._state, DaprState) else LARGE_VALUE_BYTES
 
-    async def _settle(self, write: Write) -> bool:
-        """A bulk write can fail in part, and a conflict can look like an outage. Only a read tells."""
+    async def _join(self, names: list[str]) -> str | None:
+        size = min(parts.PART_CHARACTERS, self._value_bytes)
+        found = await asyncio.gather(*(self._values.read(name, size) for name in names))
+        texts = [part.text for part in found if isinstance(part, Stored)]
+        return "".join(texts) if len(texts) == len(names) else None
 
-        async def read_and_repeat() -> bool:
-            stored = await self._reads.ask(write.key)
-            if stored and (stored.text == write.text or stored.etag != write.etag):
-                return stored.text == write.text
-            if stored is None and write.etag is not None:
-                return False
-            if await self._writes.ask(write, len(write.text)):
-                return True
-            raise Unavailable("The state store takes no writes. Check that it is up and has room.")
+    async def _write_parts(self, texts: dict[str, str]) -> None:
+        swaps = (self._values.swap(Write(name, text, None)) for name, text in texts.items())
+        for outcome in await asyncio.gather(*swaps, return_exceptions=True):
+            if outcome is not True:
+                # Nothing names them yet, and each further try would fill the store some more.
+                await self._discard(texts)
+                raise outcome or Unavailable("The state store did not keep a part of a large value.")
 
-        return await retried(read_and_repeat)
+    async def _discard_unless_named(self, key: str, names: set[str]) -> None:
+        with suppress(Unavailable):
+            head = await self._values.read(key)
+            # Many stores create a missing key whatever the ETag, so a write that is under way could still land.
+            if head is not None and not isinstance(head, Garbled):
+                await self._discard(sorted(names.difference(parts.named_by(key, head.text))))
 
-    async def _read(self, keys: list[str]) -> list[Stored | None]:
-        found = await retried(lambda: self._state.read(list(dict.fromkeys(keys))))
-        return [found.get(key) for key in keys]
+    async def _discard(self, names: Iterable[str]) -> None:
+        """A part that is left behind costs only room."""
 
-    async def _write(self, writes: list[Write]) -> list[bool]:
-        return [await self._state.write(writes)] * len(writes)
+        async def discard(name: str) -> None:
+            with suppress(Unavailable):
+                await self._state.delete(name)
+
+        await asyncio.gather(*map(discard, names))

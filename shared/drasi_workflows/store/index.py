@@ -7,8 +7,10 @@ and holds all the names that one process gathered while its previous page was be
 import secrets
 from collections.abc import AsyncIterator
 
+from drasi_workflows.errors import Damaged
 from drasi_workflows.store.batching import Batcher
 from drasi_workflows.store.documents import Documents
+from drasi_workflows.telemetry import warn_now_and_then
 
 _PROBES = 16
 _PAGES_PER_READ = 64
@@ -26,12 +28,17 @@ class Index:
         await self._adds.ask(name)
 
     async def pages(self, first: int = 0) -> AsyncIterator[list[str]]:
+        """A damaged page comes as an empty one, so that it does not hide those after it."""
         while True:
             numbers = range(first, first + _PAGES_PER_READ)
-            for page in await self._documents.get_all([self._page_key(number) for number in numbers]):
+            for page in await self._documents.get_each([self._page_key(number) for number in numbers]):
                 if page is None:
                     return
-                yield page.text.partition("#")[0].split()
+                if isinstance(page, Damaged):
+                    warn_now_and_then(f"{page} The names on that page of the index are left out.")
+                    yield []
+                else:
+                    yield page.text.partition("#")[0].split()
             first += _PAGES_PER_READ
 
     async def _append(self, names: list[str]) -> list[None]:
@@ -47,7 +54,7 @@ class Index:
         stride = 1
         while True:
             probes = [taken + stride * step for step in range(1, _PROBES + 1)]
-            pages = await self._documents.get_all([self._page_key(number) for number in probes])
+            pages = await self._documents.get_each([self._page_key(number) for number in probes])
             free = pages.index(None) if None in pages else _PROBES
             taken += stride * free
             if free == _PROBES:
