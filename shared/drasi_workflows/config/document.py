@@ -1,19 +1,34 @@
 """The Reaction document as users write it. None means "not given": defaults are filled in on resolving."""
 
 import json
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from drasi_workflows.config import values
+from pydantic import BeforeValidator, ConfigDict, Field, ValidatorFunctionWrapHandler, WrapValidator
+from pydantic.alias_generators import to_camel
+
 from drasi_workflows.config.resolved import ActionKind, IdStrategy, IfFinished, IfMissing, IfRunning
-from drasi_workflows.config.sections import Option, Section, read_at, without_repeats
+from drasi_workflows.config.sections import Section, without_repeats
+from drasi_workflows.config.values import (
+    DurationMs,
+    Generation,
+    IdPrefix,
+    JmesPath,
+    Name,
+    Names,
+    Rate,
+    Switch,
+    TimeMs,
+    name,
+    one_of,
+)
 from drasi_workflows.text import printable
 
 MAX_ACTIONS = 100
 
 
 class Transform(Section):
-    transform_type: Option[str] = Option(values.one_of(Literal["None", "JMESPath"]), "JMESPath")
-    expression = Option(values.expression)
+    transform_type: Annotated[str, one_of(Literal["None", "JMESPath"])] = "JMESPath"
+    expression: JmesPath | None = None
 
     @classmethod
     def _from_text(cls, text: str) -> Any:
@@ -23,61 +38,64 @@ class Transform(Section):
 class Targeting(Section):
     """Set on an action, or on the query for all of its actions."""
 
-    workflow_name = Option(values.name)
-    instance_id_strategy: Option[IdStrategy | None] = Option(values.one_of(IdStrategy))
-    instance_id_prefix = Option(values.id_prefix)
-    if_running: Option[IfRunning | None] = Option(values.one_of(IfRunning))
-    if_finished: Option[IfFinished | None] = Option(values.one_of(IfFinished))
-    if_missing: Option[IfMissing | None] = Option(values.one_of(IfMissing))
+    workflow_name: Name | None = None
+    instance_id_strategy: Annotated[IdStrategy, one_of(IdStrategy)] | None = None
+    instance_id_prefix: IdPrefix | None = None
+    if_running: Annotated[IfRunning, one_of(IfRunning)] | None = None
+    if_finished: Annotated[IfFinished, one_of(IfFinished)] | None = None
+    if_missing: Annotated[IfMissing, one_of(IfMissing)] | None = None
 
 
 class ActionSection(Targeting):
-    event_name = Option(values.name)
-    when = Option(values.expression)
-    input_transform = Option(Transform.read)
-    action: Option[ActionKind | None] = Option(values.one_of(ActionKind))
+    event_name: Name | None = None
+    when: JmesPath | None = None
+    input_transform: Transform | None = None
+    action: Annotated[ActionKind, one_of(ActionKind)] | None = None
 
     @classmethod
     def _from_text(cls, text: str) -> Any:
         return {"Action": text}
 
 
-def _actions(given: Any) -> list[ActionSection]:
+def _one_or_list(given: Any, validate_list: ValidatorFunctionWrapHandler) -> Any:
     if not isinstance(given, list):
-        return [ActionSection.read(given)]
+        return [ActionSection.model_validate(given)]
     if len(given) > MAX_ACTIONS:
         raise ValueError(f"this lists more than {MAX_ACTIONS} actions. Move some into the workflow.")
-    return [read_at(f"[{index}]", ActionSection.read, action) for index, action in enumerate(given)]
+    return validate_list(given)
+
+
+Actions = Annotated[list[ActionSection], WrapValidator(_one_or_list)]
 
 
 class Tuning(Section):
     """Set on the reaction, or on a query to override it."""
 
-    workflow_binding = Option(values.name)
-    workflow_app_id = Option(values.name)
-    settle = Option(values.duration_ms)
-    reorder_window = Option(values.duration_ms)
-    clock_skew = Option(values.duration_ms, 5_000)
-    debounce = Option(values.duration_ms, 0)
-    debounce_max_wait = Option(values.duration_ms)
-    delete_grace = Option(values.duration_ms, 0)
-    ignore_before = Option(values.time_ms, 0)
+    workflow_binding: Name | None = None
+    workflow_app_id: Name | None = None
+    settle: DurationMs | None = None
+    reorder_window: DurationMs | None = None
+    clock_skew: DurationMs = 5_000
+    debounce: DurationMs = 0
+    debounce_max_wait: DurationMs | None = None
+    delete_grace: DurationMs = 0
+    ignore_before: TimeMs = 0
 
 
 class Properties(Tuning):
-    max_starts_per_second = Option(values.rate)
-    default_query = Option(values.name)
-    state_store_name = Option(values.name)
+    max_starts_per_second: Rate | None = None
+    default_query: Name | None = None
+    state_store_name: Name | None = None
 
 
 class QuerySection(Tuning, Targeting):
-    added_action: Option[list[ActionSection]] = Option(_actions, [])
-    updated_action: Option[list[ActionSection]] = Option(_actions, [])
-    deleted_action: Option[list[ActionSection]] = Option(_actions, [])
-    ignore_fields: Option[tuple[str, ...]] = Option(values.names, ())
-    inbox = Option(values.switch, False)
-    ledger_generation = Option(values.generation, 1)
-    key_field: Option[tuple[str, ...]] = Option(values.names, ())
+    added_action: Actions = Field(default_factory=list)
+    updated_action: Actions = Field(default_factory=list)
+    deleted_action: Actions = Field(default_factory=list)
+    ignore_fields: Names = ()
+    inbox: Switch = False
+    ledger_generation: Generation = 1
+    key_field: Names = ()
 
     @classmethod
     def _from_text(cls, text: str) -> Any:
@@ -87,36 +105,33 @@ class QuerySection(Tuning, Targeting):
             return _parse_json5(text) if text.strip() else None
 
 
-def _queries(given: Any) -> dict[str, QuerySection]:
+def _by_id(given: Any) -> dict[str, Any]:
     if not isinstance(given, dict):
         raise ValueError("this must be a mapping from each query's id to its options.")
-    by_id = without_repeats((values.name(id), query) for id, query in given.items())
-    return {id: read_at(id, QuerySection.read, query) for id, query in by_id.items()}
+    return without_repeats((name(id), query) for id, query in given.items())
 
 
 class _Resource(Section):
     """Drasi's own part of the document."""
 
-    @classmethod
-    def _spell(cls, attribute: str) -> str:
-        return attribute[0] + super()._spell(attribute)[1:]
+    model_config = ConfigDict(alias_generator=to_camel)
 
 
 class Spec(_Resource):
-    kind = Option(values.one_of(Literal["DaprWorkflows"]))
+    kind: Annotated[str, one_of(Literal["DaprWorkflows"])] | None = None
     # For the reaction's pod, and of no concern here.
-    identity = Option(bool)
-    services = Option(bool)
-    tag = Option(bool)
-    properties = Option(Properties.read, Properties())
-    queries: Option[dict[str, QuerySection]] = Option(_queries, {})
+    identity: Any = None
+    services: Any = None
+    tag: Any = None
+    properties: Properties = Field(default_factory=Properties)
+    queries: Annotated[dict[str, QuerySection], BeforeValidator(_by_id)] = Field(default_factory=dict)
 
 
 class Document(_Resource):
-    kind = Option(values.one_of(Literal["Reaction"]))
-    api_version = Option(values.one_of(Literal["v1"]))
-    name = Option(values.name)
-    spec = Option(Spec.read, Spec())
+    kind: Annotated[str, one_of(Literal["Reaction"])] | None = None
+    api_version: Annotated[str, one_of(Literal["v1"])] | None = None
+    name: Name | None = None
+    spec: Spec = Field(default_factory=Spec)
 
 
 def _parse_json5(text: str) -> Any:

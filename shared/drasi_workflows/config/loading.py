@@ -1,24 +1,21 @@
 """Reads the configuration from a file, or from what Drasi gives a native reaction."""
 
 import os
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from pydantic import ValidationError
 
 from drasi_workflows.config import settings
 from drasi_workflows.config.conflicts import check_conflicts
-from drasi_workflows.config.document import Document, Properties
+from drasi_workflows.config.document import Document, Properties, QuerySection
 from drasi_workflows.config.resolved import Config
 from drasi_workflows.config.resolving import resolve
+from drasi_workflows.config.sections import Mistake, mistake_of
+from drasi_workflows.config.yaml_text import MAX_BYTES, parse_yaml
 from drasi_workflows.errors import ConfigError
 from drasi_workflows.text import printable
-
-MAX_BYTES = 1024 * 1024
-MAX_DEPTH = 100
 
 
 def load_file(path: str | os.PathLike[str]) -> Config:
@@ -27,7 +24,7 @@ def load_file(path: str | os.PathLike[str]) -> Config:
 
 def load_text(text: str | bytes, source: str = "configuration") -> Config:
     """The file may hold other Drasi resources too."""
-    documents = [document for document in _parse_yaml(text, source) if document is not None]
+    documents = [document for document in parse_yaml(text, source, Document) if document is not None]
     if len(documents) > 1:
         documents = [d for d in documents if str(_get(_get(d, "spec"), "kind")).lower() == "daprworkflows"]
     if len(documents) != 1:
@@ -57,7 +54,7 @@ def load_drasi_environment(env: Mapping[str, str] = os.environ) -> Config:
 def _query_file(file: Path) -> Any:
     text = _read(file).decode("utf-8-sig", "replace")
     is_json = text.lstrip().startswith(("{", "/"))
-    return text if is_json else next(iter(_parse_yaml(text, str(file))), None)
+    return text if is_json else next(iter(parse_yaml(text, str(file), QuerySection)), None)
 
 
 def _read(path: Path) -> bytes:
@@ -76,29 +73,12 @@ def _read(path: Path) -> bytes:
     return content
 
 
-def _parse_yaml(text: str | bytes, source: str) -> list[Any]:
-    yaml = YAML(typ="safe", pure=True)
-    yaml.max_depth = MAX_DEPTH
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return list(yaml.load_all(text))
-    except MarkedYAMLError as error:
-        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        problem = printable(str(error.problem), 200)
-        remedy = "Indent with spaces, not tabs." if "'\\t'" in problem else "Correct the YAML there."
-        if (b"\xc2\xa0" in text) if isinstance(text, bytes) else ("\xa0" in text):
-            remedy += " The file holds a non-breaking space, which YAML does not take for a space."
-        raise ConfigError(f"{source}: {line}{problem}. {remedy}") from None
-    except (YAMLError, ValueError, TypeError, LookupError, AssertionError, RecursionError) as error:
-        problem = printable(str(error).partition("\n")[0], 200)
-        raise ConfigError(f"{source}: {problem}. Save it as YAML, in UTF-8.") from None
-
-
 def _validate(document: Any, source: str) -> Config:
     try:
-        config = resolve(Document.read(document), source)
+        config = resolve(Document.model_validate(document), source)
         check_conflicts(config)
-    except ValueError as mistake:
+    except (ValidationError, Mistake) as error:
+        mistake = error if isinstance(error, Mistake) else mistake_of(error)
         raise ConfigError(f"{source}: {str(mistake).removeprefix('spec.')}") from None
     except RecursionError:
         raise ConfigError(f"{source}: a query's JSON is nested too deeply. Flatten it.") from None

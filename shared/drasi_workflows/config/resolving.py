@@ -42,7 +42,7 @@ def resolve(document: Document, source: str) -> Config:
 
 def _query(reaction: str, id: str, section: QuerySection, properties: Properties) -> Query:
     def tuned(name: str) -> Any:
-        return getattr(section if name in section.given else properties, name)
+        return getattr(section if name in section.model_fields_set else properties, name)
 
     if not section.key_field:
         raise Mistake(f"queries.{id}.KeyField", 'name the column that identifies a row, such as "orderId".')
@@ -89,7 +89,7 @@ def _action(
     id: str, place: str, index: int, written: ActionSection, query: QuerySection, starts: list[ActionSection]
 ) -> Action:
     where = f"queries.{id}.{place}"
-    if written.action is None and written.given:
+    if written.action is None and written.model_fields_set:
         raise Mistake(where, 'it has options but no Action. Add one, such as "Action": "StartWorkflow".')
     kind = written.action or "None"
     workflow = written.workflow_name or query.workflow_name
@@ -128,7 +128,7 @@ def _ids(sections: list[Targeting]) -> tuple[str, str]:
 
 
 def _expression(where: str, transform: Transform | None) -> Expression | None:
-    if transform is None or not transform.given or transform.transform_type == "None":
+    if transform is None or not transform.model_fields_set or transform.transform_type == "None":
         return None
     if transform.expression is None:
         raise Mistake(f"{where}.InputTransform", 'JMESPath needs an Expression, such as "{order: @}".')

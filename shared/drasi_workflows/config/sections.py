@@ -1,8 +1,10 @@
-"""Reads a mapping into a class that declares its options. Names match in any letter case."""
+"""What every mapping of the document has in common: names in any letter case, and mistakes that say where."""
 
-from collections.abc import Callable, Iterable
-from functools import cache
-from typing import Any, Generic, Self, TypeVar, overload
+from collections.abc import Iterable
+from typing import Any, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ModelWrapValidatorHandler, ValidationError, model_validator
+from pydantic.alias_generators import to_pascal
 
 from drasi_workflows.text import printable, quoted, suggestion
 
@@ -12,20 +14,50 @@ T = TypeVar("T")
 class Mistake(ValueError):
     def __init__(self, place: str, remedy: str) -> None:
         super().__init__(f"{printable(place, 300)}: {remedy}" if place else remedy)
-        self.place = place
-        self.remedy = remedy
 
 
-def read_at(place: str, read: Callable[[Any], T], given: Any) -> T:
-    """A reader raises ValueError with the remedy. This adds where."""
-    try:
-        return read(given)
-    except Mistake as inner:
-        raise Mistake(
-            place + ("" if inner.place.startswith("[") else ".") + inner.place, inner.remedy
-        ) from None
-    except ValueError as error:
-        raise Mistake(place, str(error)) from None
+class Section(BaseModel):
+    """Its validators raise ValueError with the remedy. pydantic adds the place."""
+
+    # Only the whole document's validator is needed, and building one for each class slows start-up.
+    model_config = ConfigDict(alias_generator=to_pascal, defer_build=True)
+
+    @classmethod
+    def names(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items()]
+
+    @classmethod
+    def _from_text(cls, text: str) -> Any:
+        return text
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _read(cls, given: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        given = cls._from_text(given) if isinstance(given, str) else given
+        names = cls.names()
+        if not isinstance(given, dict | None):
+            raise ValueError(f"this must be a mapping, with names such as {names[-1]}.")
+        spelt = without_repeats(
+            (known_name(str(name), names, "name"), value) for name, value in (given or {}).items()
+        )
+        # An empty prefix overrides an inherited one. Any other empty value is the same as none.
+        written = {
+            name: value
+            for name, value in spelt.items()
+            if value is not None and (value != "" or name == "InstanceIdPrefix")
+        }
+        try:
+            return validate(written)
+        except ValidationError as error:
+            # pydantic goes by the order of the fields. The user is told the first mistake in the file.
+            first: Any = min(error.errors(), key=lambda each: list(written).index(str(each["loc"][0])))
+            raise ValidationError.from_exception_data(error.title, [first]) from None
+
+
+def mistake_of(error: ValidationError) -> Mistake:
+    first = error.errors()[0]
+    place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"])
+    return Mistake(place.removeprefix("."), str(first["ctx"]["error"]))
 
 
 def known_name(given: str, known: Iterable[str], what: str) -> str:
@@ -44,62 +76,3 @@ def without_repeats(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
             raise ValueError(f"{quoted(name)} is given twice. Remove one.")
         found[name] = value
     return found
-
-
-class Option(Generic[T]):
-    @overload
-    def __init__(self: "Option[T | None]", read: Callable[[Any], T]) -> None: ...
-    @overload
-    def __init__(self, read: Callable[[Any], T], default: T) -> None: ...
-    def __init__(self, read: Callable[[Any], Any], default: Any = None) -> None:
-        self.read = read
-        self._default: T = default
-
-    def __set_name__(self, _: type, attribute: str) -> None:
-        self.attribute = attribute
-
-    def __get__(self, section: "Section", _: type) -> T:
-        value: T = section.given.get(self.attribute, self._default)
-        return value
-
-
-class Section:
-    def __init__(self, given: dict[str, Any] | None = None) -> None:
-        self.given = given or {}
-        """What the user wrote, by attribute."""
-
-    @classmethod
-    def names(cls) -> list[str]:
-        return list(cls._options())
-
-    @classmethod
-    def read(cls, given: Any) -> Self:
-        given = cls._from_text(given) if isinstance(given, str) else given
-        options = cls._options()
-        if not isinstance(given, dict | None):
-            raise ValueError(f"this must be a mapping, with names such as {cls.names()[-1]}.")
-        written = without_repeats(
-            (known_name(str(name), options, "name"), value) for name, value in (given or {}).items()
-        )
-        # An empty prefix overrides an inherited one. Any other empty value is the same as none.
-        return cls(
-            {
-                options[name].attribute: read_at(name, options[name].read, value)
-                for name, value in written.items()
-                if value is not None and (value != "" or name == "InstanceIdPrefix")
-            }
-        )
-
-    @classmethod
-    def _from_text(cls, text: str) -> Any:
-        return text
-
-    @classmethod
-    def _spell(cls, attribute: str) -> str:
-        return attribute.title().replace("_", "")
-
-    @classmethod
-    @cache
-    def _options(cls) -> dict[str, Option[Any]]:
-        members = (member for base in reversed(cls.__mro__) for member in vars(base).values())
-        return {cls._spell(member.attribute): member for member in members if isinstance(member, Option)}

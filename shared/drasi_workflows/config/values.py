@@ -1,10 +1,11 @@
 """The kinds of value that the document holds. Each error is a ValueError that gives the remedy."""
 
 import re
-from collections.abc import Callable
 from datetime import date, datetime
 from math import inf
-from typing import Any, get_args
+from typing import Annotated, Any, get_args
+
+from pydantic import PlainValidator
 
 from drasi_workflows.config.expressions import Expression
 from drasi_workflows.config.sections import known_name
@@ -13,8 +14,8 @@ _UNIT_MS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000}
 _DURATION_PART = r"(\d{1,9}(?:\.\d{1,9})?) *(ms|s|m|h)"
 
 
-def one_of(literal: Any) -> Callable[[Any], Any]:
-    return lambda given: known_name(_text(given), get_args(literal), "value")
+def one_of(literal: Any) -> PlainValidator:
+    return PlainValidator(lambda given: known_name(_text(given), get_args(literal), "value"))
 
 
 def _text(given: Any) -> str:
@@ -30,25 +31,25 @@ def name(given: Any) -> str:
     return text
 
 
-def names(given: Any) -> tuple[str, ...]:
+def _names(given: Any) -> tuple[str, ...]:
     return tuple(map(name, given if isinstance(given, list) else [given]))
 
 
-def id_prefix(given: Any) -> str:
+def _id_prefix(given: Any) -> str:
     prefix = _text(given)
     if not re.fullmatch(r"[A-Za-z0-9_-]{0,40}", prefix):
         raise ValueError('Dapr limits its ids: use up to 40 letters, digits, "-" and "_", such as "order-".')
     return prefix
 
 
-def duration_ms(given: Any) -> int:
+def _duration_ms(given: Any) -> int:
     text = str(given).strip().lower() if isinstance(given, str | int | float) else ""
     if text != "0" and not re.fullmatch(f"({_DURATION_PART} *){{1,4}}", text):
         raise ValueError('this must be a duration with a unit, such as "250ms", "30s" or "5m".')
     return round(sum(float(number) * _UNIT_MS[unit] for number, unit in re.findall(_DURATION_PART, text)))
 
 
-def time_ms(given: Any) -> int:
+def _time_ms(given: Any) -> int:
     try:
         time = datetime.fromisoformat(given.isoformat() if isinstance(given, date) else given.strip().upper())
     except (ValueError, AttributeError):
@@ -58,18 +59,18 @@ def time_ms(given: Any) -> int:
     return round(time.timestamp() * 1000)
 
 
-def expression(given: Any) -> Expression:
+def _expression(given: Any) -> Expression:
     return Expression(_text(given))
 
 
-def switch(given: Any) -> bool:
+def _switch(given: Any) -> bool:
     word = str(given).strip().lower() if isinstance(given, str | bool) else ""
     if word not in ("true", "false", "yes", "no", "on", "off"):
         raise ValueError("this must be true or false.")
     return word in ("true", "yes", "on")
 
 
-def rate(given: Any) -> float:
+def _rate(given: Any) -> float:
     try:
         if not isinstance(given, bool) and 0 < float(given) < inf:
             return float(given)
@@ -78,7 +79,18 @@ def rate(given: Any) -> float:
     raise ValueError("this must be a number above 0, such as 50. Leave it out for no limit.")
 
 
-def generation(given: Any) -> int:
+def _generation(given: Any) -> int:
     if not (isinstance(given, int | str) and re.fullmatch(r"[1-9][0-9]{0,8}", str(given))):
         raise ValueError("this must be a whole number from 1 up.")
     return int(given)
+
+
+Name = Annotated[str, PlainValidator(name)]
+Names = Annotated[tuple[str, ...], PlainValidator(_names)]
+IdPrefix = Annotated[str, PlainValidator(_id_prefix)]
+DurationMs = Annotated[int, PlainValidator(_duration_ms)]
+TimeMs = Annotated[int, PlainValidator(_time_ms)]
+JmesPath = Annotated[Expression, PlainValidator(_expression)]
+Switch = Annotated[bool, PlainValidator(_switch)]
+Rate = Annotated[float, PlainValidator(_rate)]
+Generation = Annotated[int, PlainValidator(_generation)]
