@@ -5,13 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 import jmespath
-from jmespath import exceptions, functions, lexer, visitor
+from jmespath import exceptions, functions, lexer
 
+from drasi_workflows.config.metering import MeteredInterpreter, Node, metered, written
 from drasi_workflows.errors import Unusable
 from drasi_workflows.rows import ABSENT, Row, follow
 from drasi_workflows.text import quoted, suggestion
 
-Node = dict[str, Any]
 Context = Callable[[], dict[str, Any]]
 
 MAX_LENGTH = 20_000
@@ -45,27 +45,40 @@ class Expression:
                 f"{quoted(text)} is not valid JMESPath{where}. Check its brackets, and "
                 "write numbers in backticks and text in single quotes: total > `100` && status == 'open'."
             ) from None
+        self._written_tree = written(self._tree)
         self._interpreter = _Interpreter()
 
     def evaluate(self, row: Row, context: Context) -> Any:
-        self._interpreter.context = context
+        """The result is small enough to be written as JSON. Raises Unusable."""
+        return self._run(self._written_tree, row, context)
+
+    def holds(self, row: Row, context: Context) -> bool:
+        """By JMESPath's rule, in which 0 is true."""
+        value = self._run(self._tree, row, context)
+        return not (value is None or value is False or value in ("", [], {}))
+
+    def _run(self, tree: Node, row: Row, context: Context) -> Any:
+        self._interpreter.begin(context)
         # JMESPath's own messages quote the row's values, so none of them is passed on.
         try:
-            return self._interpreter.visit(self._tree, row)
+            return self._interpreter.visit(tree, row)
         except exceptions.JMESPathTypeError as error:
             expected = " or ".join(error.expected_types)
             raise Unusable(f"{error.function_name}() got a value that is no {expected}") from None
         except (ValueError, TypeError, ArithmeticError, RecursionError) as error:
             raise Unusable(f"the expression does not fit this row ({type(error).__name__})") from None
 
-    def holds(self, row: Row, context: Context) -> bool:
-        """By JMESPath's rule, in which 0 is true."""
-        value = self.evaluate(row, context)
-        return not (value is None or value is False or value in ("", [], {}))
 
+class _Interpreter(MeteredInterpreter):
+    def begin(self, context: Context) -> None:
+        self.refill()
+        self._make_context = context
+        self._context: dict[str, Any] | None = None
 
-class _Interpreter(visitor.TreeInterpreter):
-    context: Context
+    def context(self) -> dict[str, Any]:
+        """Made once, because that compares whole rows and a projection may ask for each element."""
+        self._context = self._context or self._make_context()
+        return self._context
 
     def visit_change(self, node: Node, value: Any) -> Any:
         return self.context()
@@ -118,7 +131,7 @@ def _rewrite(node: Node, quoted_values: set[str], *, at_root: bool, depth: int) 
     for index, child in enumerate(node["children"]):
         keeps_input = kind != "expref" and (index == 0 or kind not in _CHAINS)
         children.append(_rewrite(child, quoted_values, at_root=at_root and keeps_input, depth=depth + 1))
-    return {**node, "children": children}
+    return metered({**node, "children": children})
 
 
 def _check_call(name: str, given: int) -> None:
