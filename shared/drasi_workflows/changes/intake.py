@@ -1,15 +1,22 @@
 """Splits a message into changes by key, and the parts that must be parked."""
 
+from functools import partial
+from typing import Any
+
 import msgspec
 
 from drasi_workflows.changes import formats
 from drasi_workflows.changes.change import Change, new_change
 from drasi_workflows.changes.formats import packed
 from drasi_workflows.changes.formats.event import Event, Pair
+from drasi_workflows.changes.formats.flaws import Flaws
 from drasi_workflows.changes.keys import key_of
 from drasi_workflows.config import Config, Query
 from drasi_workflows.errors import Unusable
-from drasi_workflows.text import quoted, suggestion
+from drasi_workflows.rows import follow
+from drasi_workflows.text import suggestion
+
+_NOT_UNIQUE = "key not unique: one event holds it twice. KeyField needs another column."
 
 
 class Reject(msgspec.Struct, gc=False):
@@ -29,7 +36,7 @@ class Intake(msgspec.Struct, gc=False):
 
 def take_in(config: Config, body: bytes) -> Intake:
     try:
-        events, traceparent = formats.decode(body)
+        events, traceparent, flaws = formats.decode(body)
     except Unusable as error:
         return Intake([], [], [Reject(str(error), body)])
     intake = Intake(events, [], [], traceparent)
@@ -40,7 +47,7 @@ def take_in(config: Config, body: bytes) -> Intake:
             event.query = _unnamed_query(config)
         if event.pairs:
             if query := config.queries.get(event.query or ""):
-                _split(query, event, intake)
+                _split(query, event, intake=intake, flaws=flaws)
             else:
                 event.fault = _unconfigured(config, event.query)
         if event.fault and not whole_message:
@@ -57,29 +64,29 @@ def _unconfigured(config: Config, query: str | None) -> str:
     if not query:
         return "unconfigured query: the message names no query. Set DefaultQuery under spec.properties."
     hint = suggestion(query, config.queries) or " Add it under spec.queries."
-    return f"unconfigured query: {quoted(query)} is not configured.{hint}"
+    return f"unconfigured query: the query that the message names is not configured.{hint}"
 
 
-def _split(query: Query, event: Event, intake: Intake) -> None:
-    def reject(reason: str, pairs: list[Pair], key: str | None = None) -> None:
-        content = packed.encode(query.id, event.sequence, event.time_ms, pairs)
-        intake.rejects.append(Reject(reason, content, query.id, key))
+def _split(query: Query, event: Event, *, intake: Intake, flaws: Flaws | None) -> None:
+    read_key = key_of if flaws is None else partial(_flawless_key, flaws)
 
+    rejected: list[tuple[str, list[Pair], str | None]] = []
     by_key: dict[str, list[Pair]] = {}
     for before, after in event.pairs:
         old_key = None
         if before is not None:
             try:
-                old_key = key_of(before, query.key_fields)
+                old_key = read_key(before, query.key_fields)
             except Unusable as error:
-                if after is None:
-                    reject(str(error), [(before, None)])
+                if after is None or (flaws and flaws.reason_in(before)):
+                    rejected.append((str(error), [(before, after)], None))
+                    continue
         new_key = None
         if after is not None or before is None:
             try:
-                new_key = key_of(after, query.key_fields)
+                new_key = read_key(after, query.key_fields)
             except Unusable as error:
-                reject(str(error), [(before if old_key is None else None, after)])
+                rejected.append((str(error), [(before if old_key is None else None, after)], None))
         # An update that changes the key is a delete and an add.
         if old_key is not None and old_key != new_key:
             by_key.setdefault(old_key, []).append((before, None))
@@ -88,12 +95,29 @@ def _split(query: Query, event: Event, intake: Intake) -> None:
 
     for key, pairs in by_key.items():
         merged = pairs[0] if len(pairs) == 1 else _delete_and_add(pairs)
-        if merged:
-            change = new_change(query.id, key, event.sequence, event.time_ms, *merged, event.whole)
+        # A key's rows stay together: the delete without its add would end a workflow whose row is still there.
+        if flaws and (reason := flaws.reason_in(pairs)):
+            rejected.append((reason, pairs, key))
+        elif merged:
+            before, after = merged
+            change = new_change(query.id, key, event.sequence, event.time_ms, before, after, event.whole)
             event.changes.append(change)
             intake.changes.append((query, change))
         else:
-            reject("key not unique: one event holds it twice. KeyField needs another column.", pairs, key)
+            rejected.append((_NOT_UNIQUE, pairs, key))
+
+    for reason, pairs, known_key in rejected:
+        content = packed.encode(query.id, event.sequence, event.time_ms, pairs)
+        if flaws:
+            reason, content = flaws.reason_in(pairs) or reason, flaws.put_back(content)
+        intake.rejects.append(Reject(reason, content, query.id, known_key))
+
+
+def _flawless_key(flaws: Flaws, row: Any, fields: tuple[str, ...]) -> str:
+    key = key_of(row, fields)
+    if reason := flaws.reason_in([follow(row, field) for field in fields]):
+        raise Unusable(reason)
+    return key
 
 
 def _delete_and_add(pairs: list[Pair]) -> Pair | None:

@@ -1,6 +1,8 @@
 """A row's key, and the instance ids made from it. Stored data depends on these: they may never change."""
 
 import re
+from functools import lru_cache
+from itertools import islice
 from typing import Any
 from unicodedata import ucd_3_2_0
 
@@ -11,6 +13,7 @@ from drasi_workflows.rows import ABSENT, follow
 from drasi_workflows.text import quoted, suggestion
 
 MAX_KEY_LENGTH = 4096
+_COLUMNS_TO_SUGGEST = 200
 _MAX_ID_BYTES = 64
 _HASH_LENGTH = 16
 _is_plain_id = re.compile(r"[A-Za-z0-9_-]{1,64}").fullmatch
@@ -35,11 +38,17 @@ def _part(row: Any, field: str) -> str:
     if isinstance(value, float):
         return str(int(value)) if value.is_integer() else repr(value)
     if value is ABSENT:
-        hint = suggestion(field, row) or " Return it from the query, or correct KeyField."
-        raise Unusable(f"missing key: the row has no KeyField {quoted(field)}.{hint}")
+        raise Unusable(_missing_key(field, tuple(name[:80] for name in islice(row, _COLUMNS_TO_SUGGEST))))
     if value is None:
         raise Unusable(f"null key: KeyField {quoted(field)} is null in this row")
     raise Unusable(f"bad key: KeyField {quoted(field)} holds a list or an object. Name a value inside it.")
+
+
+# A wrong KeyField fails every row of a message alike, and the search for a similar name is slow.
+@lru_cache(maxsize=32)
+def _missing_key(field: str, columns: tuple[str, ...]) -> str:
+    hint = suggestion(field, columns) or " Return it from the query, or correct KeyField."
+    return f"missing key: the row has no KeyField {quoted(field)}.{hint}"
 
 
 def instance_id(query: Query, action: Action, change: Change) -> str:

@@ -1,6 +1,5 @@
 """Tells the formats apart, and takes events out of CloudEvents, arrays and batches."""
 
-import binascii
 import re
 from typing import Any
 
@@ -8,63 +7,53 @@ import msgspec
 
 from drasi_workflows.changes.formats import packed, query_result, server, unpacked
 from drasi_workflows.changes.formats.event import Event
+from drasi_workflows.changes.formats.flaws import Flaws
+from drasi_workflows.changes.formats.limits import MAX_DEPTH, MAX_MESSAGE_BYTES, TooLarge
+from drasi_workflows.changes.formats.parsing import BOM, Parser
 from drasi_workflows.errors import Unusable
-from drasi_workflows.text import printable
 
-MAX_MESSAGE_BYTES = 32 * 1024 * 1024
-MAX_DEPTH = 100
-BOM = b"\xef\xbb\xbf"
+__all__ = ["BOM", "MAX_DEPTH", "MAX_MESSAGE_BYTES", "decode"]
 
 _MAX_WRAPPERS = 4
-_TOO_DEEP = f"too deep: the message nests more than {MAX_DEPTH} levels"
-_parse_json = msgspec.json.Decoder().decode
+_LISTS_OF_ROWS = ("addedResults", "updatedResults", "deletedResults", "results")
+_BARE_ROW = (
+    "not a Drasi event: a bare row cannot tell an add from a delete. Use the packed format; on "
+    f"drasi-server, return the row's time as changedAt and use the template {server.TEMPLATE}"
+)
 _is_traceparent = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}").fullmatch
 
 
-def decode(body: bytes) -> tuple[list[Event], str | None]:
-    """The message's events and its `traceparent`. Raises Unusable if nothing in it can be read."""
-    if len(body) > MAX_MESSAGE_BYTES:
-        raise Unusable("too large: the message has more than 32 MiB")
-    document = _parse(body)
-    trace = document.get("traceparent") if isinstance(document, dict) else None
-    return _events(document, 0), trace if isinstance(trace, str) and _is_traceparent(trace) else None
+def decode(body: bytes) -> tuple[list[Event], str | None, Flaws | None]:
+    """The message's events, its `traceparent`, and the flaws that markers in its rows stand for.
 
-
-def _parse(body: bytes) -> Any:
+    Raises Unusable if nothing in it can be read.
+    """
+    parser = Parser(len(body))
     try:
-        if not body.startswith(b"{"):
-            body = body.removeprefix(BOM).strip()
-            if not body.startswith((b"{", b"[")):
-                body = binascii.a2b_base64(b"".join(body.split()), strict_mode=True).removeprefix(BOM)
-        document = _parse_json(body)
-    except binascii.Error:
-        raise Unusable("not a Drasi event: it is neither JSON nor base64, in UTF-8") from None
-    except (msgspec.DecodeError, UnicodeError) as error:
-        detail = error if isinstance(error, msgspec.DecodeError) else "it is not UTF-8"
-        raise Unusable(f"not a Drasi event: it is no valid JSON ({detail})") from None
-    except RecursionError:
-        raise Unusable(_TOO_DEEP) from None
-    if len(body) > 2 * MAX_DEPTH and body.count(b"{") + body.count(b"[") > MAX_DEPTH:
-        _check_depth(document)
-    return document
+        document = parser.parse(body)
+        events = _events(parser, document, 0)
+    except Unusable as error:
+        if parser.flaws and not isinstance(error, TooLarge):
+            raise Unusable(parser.flaws.refusal) from None
+        raise
+    trace = document.get("traceparent") if isinstance(document, dict) else None
+    return events, trace if isinstance(trace, str) and _is_traceparent(trace) else None, parser.flaws
 
 
-def _check_depth(document: Any) -> None:
-    level = [document] if isinstance(document, dict | list) else []
-    for _ in range(MAX_DEPTH):
-        children = (child for node in level for child in (node.values() if type(node) is dict else node))
-        if not (level := [child for child in children if type(child) in (dict, list)]):
-            return
-    raise Unusable(_TOO_DEEP)
-
-
-def _events(document: Any, wrappers: int) -> list[Event]:
+def _events(parser: Parser, document: Any, wrappers: int) -> list[Event]:
     if wrappers > _MAX_WRAPPERS:
         raise Unusable(f"not a Drasi event: it is inside more than {_MAX_WRAPPERS} arrays or CloudEvents")
     if not isinstance(document, dict):
         if not isinstance(document, list):
             raise Unusable("not a Drasi event: it is no JSON object")
-        return [event for entry in document for event in _entry(entry, wrappers + 1)]
+        if parser.allowance:
+            parser.allowance.take_rows(len(document))
+        return [event for entry in document for event in _entry(parser, entry, wrappers + 1)]
+    if parser.allowance:
+        lists = map(document.get, _LISTS_OF_ROWS)
+        parser.allowance.take_rows(sum([len(rows) for rows in lists if type(rows) is list]))
+    if parser.flaws:
+        parser.flaws.check_envelope(document)
     try:
         if "sourceTimeMs" in document or "addedResults" in document or "controlSignal" in document:
             return [packed.decode(document)]
@@ -77,24 +66,28 @@ def _events(document: Any, wrappers: int) -> list[Event]:
         if isinstance(document.get("payload"), dict) and "op" in document["payload"]:
             return [unpacked.decode_debezium(document)]
     except msgspec.ValidationError as error:
-        raise Unusable(f"not a Drasi event: {printable(str(error), 120)}") from None
-    return _events(_unwrap(document), wrappers + 1)
+        raise Unusable(f"not a Drasi event: {_without_values(error)}") from None
+    return _events(parser, _unwrap(parser, document), wrappers + 1)
 
 
-def _entry(entry: Any, wrappers: int) -> list[Event]:
+def _entry(parser: Parser, entry: Any, wrappers: int) -> list[Event]:
     try:
-        return _events(entry, wrappers)
+        return _events(parser, entry, wrappers)
+    except TooLarge:
+        raise
     except Unusable as error:
         return [Event(None, 0, 0, [], fault=str(error))]
 
 
-def _unwrap(document: dict[str, Any]) -> Any:
+def _unwrap(parser: Parser, document: dict[str, Any]) -> Any:
     if isinstance(document.get("batch"), list):
         return document["batch"]
     if "specversion" in document or "eventType" in document:
         data = document.get("data", document.get("data_base64"))
-        return _parse(data.encode()) if isinstance(data, str) else data
-    raise Unusable(
-        "not a Drasi event: a bare row cannot tell an add from a delete. Use the packed format; on "
-        f"drasi-server, return the row's time as changedAt and use the template {server.TEMPLATE}"
-    )
+        return parser.parse_inner(data) if isinstance(data, str) else data
+    raise Unusable(_BARE_ROW)
+
+
+def _without_values(error: msgspec.ValidationError) -> str:
+    """msgspec names types and fields, and quotes a value only if that is none of a field's choices."""
+    return re.sub(r"(?s)^Invalid (?:enum )?value .*( - at )", r"Unknown value\1", str(error))

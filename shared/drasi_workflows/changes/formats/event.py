@@ -8,7 +8,7 @@ import msgspec
 from drasi_workflows.changes.change import Change
 from drasi_workflows.errors import Unusable
 
-Natural = Annotated[int, msgspec.Meta(ge=0)]
+Natural = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 Timestamp = Annotated[datetime, msgspec.Meta(tz=True)]
 Pair = tuple[Any, Any]
 """A row before and after, not yet checked. None stands for no row."""

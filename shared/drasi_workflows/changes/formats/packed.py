@@ -25,7 +25,7 @@ def decode(document: dict[str, Any]) -> Event:
     event = Event(
         packed.query_id, sequence, packed.source_time_ms, pairs, sequence > 0 and not packed.partial
     )
-    if isinstance(signal := document.get("controlSignal"), dict):
+    if "controlSignal" in document and isinstance(signal := document["controlSignal"], dict):
         event.begins_bootstrap = is_bootstrap_start(signal.get("kind"))
     for row in packed.deleted_results or ():
         pairs.append((row, None))
