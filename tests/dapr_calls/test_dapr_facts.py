@@ -9,8 +9,10 @@ import pytest
 
 from drasi_workflows.config import Route
 from drasi_workflows.dapr.api import InstanceMissing
-from drasi_workflows.local import sqlite_store, wait_until
+from drasi_workflows.errors import Unusable
+from drasi_workflows.local import build_program, sqlite_store, wait_until
 from tests.support import servers
+from tests.support.installs import DAPRD_VERSIONS
 from tests.support.stack import Stack, connection_to, unique
 
 
@@ -106,3 +108,76 @@ async def test_a_sidecar_without_a_worker_reads_status_and_words_a_missing_insta
         assert (await engine.status(name)).state == "COMPLETED"
         await connection.close()
         client.process.kill()
+
+
+# An instance stalls when its history and the events that it has yet to process pass 95% of 4 MiB.
+STALL_BYTES = 4 * 1024 * 1024 * 95 // 100
+
+
+@pytest.fixture(scope="module", params=DAPRD_VERSIONS)
+def versioned(request, dapr):
+    with Stack(dapr, daprd=build_program("daprd", request.param)) as stack:
+        yield stack
+
+
+@pytest.fixture
+async def follower(versioned, name):
+    """A running plain workflow with room for two events of 100,000 bytes, but not for a third."""
+    connection = connection_to(versioned.sidecar)
+    follower = Follower(versioned, connection.engine(Route()), name)
+    await follower.engine.start("Follow", name, json.dumps("x" * (STALL_BYTES - 250_000)).encode())
+    await follower.status_once(lambda status: status.state == "RUNNING")
+    yield follower
+    await connection.close()
+
+
+class Follower:
+    def __init__(self, stack, engine, instance):
+        self.stack, self.engine, self.instance = stack, engine, instance
+
+    async def raise_number(self, number, event="Changed"):
+        await self.engine.raise_event(self.instance, event, json.dumps([number, "x" * 100_000]).encode())
+
+    async def status_once(self, condition=lambda _: True):
+        async with asyncio.timeout(60):
+            while not condition(status := await self.engine.status(self.instance)):
+                await asyncio.sleep(0.01)
+        return status
+
+    async def status_after(self, earlier):
+        return await self.status_once(lambda status: status.updated_at != earlier.updated_at)
+
+    def numbers_seen(self):
+        return [number for number, _ in self.stack.runs(self.instance)[self.instance][0][1:]]
+
+
+async def test_the_raise_that_crosses_the_size_limit_is_accepted_and_its_update_is_the_stall(follower):
+    status, steps = await follower.status_once(), []
+    for number in (1, 2, 3):
+        await follower.raise_number(number)
+        status = await follower.status_after(status)
+        steps.append((status.state, follower.numbers_seen()))
+    assert steps == [("RUNNING", [1]), ("RUNNING", [1, 2]), ("STALLED", [1, 2])]
+
+    engine, instance = follower.engine, follower.instance
+    for call in (
+        engine.raise_event(instance, "Changed", b"4"),
+        engine.terminate(instance, None),
+        engine.terminate(instance, b"1"),
+        engine.start("Once", instance, b"0"),
+    ):
+        with pytest.raises(Unusable, match="stalled"):
+            await call
+    assert post(follower.stack.sidecar, f"/workflows/dapr/{instance}/purge") == 500
+    assert (await follower.status_once()).state == "STALLED"
+
+
+async def test_an_update_does_not_prove_that_the_workflow_took_the_event(follower):
+    before = await follower.status_once()
+    await follower.raise_number(1, event="Unheard")
+    assert (await follower.status_after(before)).state == "RUNNING"
+    post(follower.stack.sidecar, f"/workflows/dapr/{follower.instance}/pause")
+    paused = await follower.status_once(lambda status: status.state == "SUSPENDED")
+    await follower.raise_number(2)
+    assert (await follower.status_after(paused)).state == "SUSPENDED"
+    assert follower.numbers_seen() == []
