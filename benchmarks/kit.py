@@ -104,7 +104,8 @@ def _milliseconds(action: Callable[[], object], count: int) -> float:
 
 
 def _await_status(client: Client, id: str, status: int) -> None:
-    for _ in Deadline(60).ticks():
+    for pause in Deadline(60).pauses():
+        time.sleep(pause)
         state = client.connection.dapr.get_workflow_state(id)
         if state and json.loads(state.serialized_custom_status or "{}").get("status") == status:
             return

@@ -1,7 +1,14 @@
-import pytest
+import json
+import sys
+import threading
+from pathlib import Path
 
-from drasi_workflows.authoring import Rejected
+import pytest
+from dapr.conf import settings
+
+from drasi_workflows.authoring import Closed, Rejected
 from drasi_workflows.errors import Unavailable, Unclear
+from drasi_workflows.local import wait_until
 from tests.authoring.harness import connect
 
 
@@ -50,3 +57,63 @@ def test_a_step_that_nobody_ran_is_reported(usual_kit, caplog):
 
     usual_kit.run(forgetful)
     assert "Is a `yield from` missing?" in caplog.text
+
+
+def test_waiting_starts_no_threads(usual_kit, idle, monkeypatch):
+    usual_kit.sdk.pause_workflow(idle)
+    wait_until(lambda: usual_kit.client.describe(idle).is_paused, "the pause")
+    starters, start = [], threading.Thread.start
+
+    def noted(thread):
+        starters.append(threading.current_thread())
+        start(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", noted)
+    with connect(usual_kit.app.sidecar, 0.2) as client:
+        with pytest.raises(Unavailable, match="no room"):
+            client.send(idle, "end")
+        with pytest.raises(TimeoutError):
+            client.result(idle)
+    assert threading.current_thread() not in starters
+
+
+async def test_the_client_works_inside_a_running_event_loop(usual_kit, idle):
+    usual_kit.client.send(idle, "end", "from a coroutine")
+    assert usual_kit.client.result(idle)["data"] == "from a coroutine"
+    with pytest.raises(Closed):
+        usual_kit.client.send(idle, "end")
+
+
+def test_what_only_pythons_json_can_carry_arrives_intact(usual_kit, idle):
+    data = [float("nan"), float("inf"), "\ud800", 2**70, 2.0]
+    usual_kit.client.send(idle, "end", data)
+    assert json.dumps(usual_kit.client.result(idle)["data"]) == json.dumps(data)
+
+
+def test_the_token_of_the_given_sdk_client_is_used_and_a_wrong_one_is_named(dapr, monkeypatch):
+    sidecar = dapr.sidecar("kit-token", token="right")
+    worker = dapr.workflow_app(sidecar, [sys.executable, Path(__file__).with_name("activity_app.py")])
+    monkeypatch.setattr(settings, "DAPR_API_TOKEN", "right")
+    with connect(sidecar) as right:
+        monkeypatch.setattr(settings, "DAPR_API_TOKEN", "wrong")
+        assert right.describe("nobody").outcome == "missing"
+    with connect(sidecar) as wrong, pytest.raises(Unavailable, match="DAPR_API_TOKEN") as refusal:
+        wrong.describe("nobody")
+    assert not isinstance(refusal.value, Unclear)
+    worker.kill()
+    sidecar.process.kill()
+
+
+def test_a_stalled_instance_is_named_as_the_cause_at_once(usual_kit, idle):
+    usual_kit.raise_raw(idle, "x" * 4_000_000)
+    wait_until(lambda: usual_kit.sdk.get_workflow_state(idle).runtime_status.name == "STALLED", "the stall")
+    with pytest.raises(Unavailable, match="stalled") as refusal:
+        usual_kit.client.cancel(idle)
+    assert not isinstance(refusal.value, Unclear)
+
+
+def test_a_closed_client_refuses_calls(usual_kit):
+    with connect(usual_kit.app.sidecar) as client:
+        pass
+    with pytest.raises(ValueError, match="is closed"):
+        client.describe("nobody")

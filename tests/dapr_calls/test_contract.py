@@ -1,20 +1,23 @@
-"""One contract, for both routes on two versions of Dapr, and for the fake that the simulation uses."""
+"""One contract, for every route on two versions of Dapr, and for the fake that the simulation uses."""
 
 import asyncio
 import json
+from datetime import datetime
 from types import SimpleNamespace
 
 import pytest
 
 from drasi_workflows.config import Route
+from drasi_workflows.config.settings import DaprSettings
 from drasi_workflows.dapr.api import InstanceExists, InstanceMissing
+from drasi_workflows.dapr.grpc_calls import GrpcCalls
 from drasi_workflows.errors import Unusable
 from drasi_workflows.local import build_program, workflow_binding
 from tests.support.fakes import FakeEngine
 from tests.support.installs import DAPRD_VERSIONS
 from tests.support.stack import Stack, connection_to, unique
 
-ROUTES = [(route, version) for version in DAPRD_VERSIONS for route in ("sidecar", "binding")]
+ROUTES = [(route, version) for version in DAPRD_VERSIONS for route in ("sidecar", "binding", "grpc")]
 
 
 @pytest.fixture(scope="module", params=[*ROUTES, ("fake", "")], ids="-".join)
@@ -39,6 +42,11 @@ async def engine(place):
     if place.route == "fake":
         place.fake = FakeEngine()
         yield place.fake
+        return
+    if place.route == "grpc":
+        calls = GrpcCalls(DaprSettings.from_environment(place.sidecar.env))
+        yield await calls.engine()
+        await calls.close()
         return
     connection = connection_to(place.sidecar)
     yield connection.engine(Route(binding="owner" if place.route == "binding" else None))
@@ -114,11 +122,11 @@ async def test_an_unknown_name_is_accepted_and_fails_unlike_a_workflow_that_thro
 
 
 @pytest.mark.parametrize("output", [None, {"why": "gone"}, 0, {}, False])
-async def test_a_terminate_ends_it_and_the_sidecar_route_carries_the_output(engine, place, name, output):
+async def test_a_terminate_ends_it_and_the_sidecars_own_routes_carry_the_output(engine, place, name, output):
     await engine.start("Follow", name, b"1")
     await engine.terminate(name, None if output is None else json.dumps(output).encode())
     await reaches(engine, name, "TERMINATED")
-    if place.route == "sidecar":
+    if place.route in ("sidecar", "grpc"):
         assert repr(place.stack.output(name)) == repr(output)
 
 
@@ -127,3 +135,12 @@ async def test_a_payload_over_the_limit_is_refused_for_good(engine, name, start)
     with pytest.raises(Unusable, match="refused by Dapr"):
         await engine.start("Follow", name, start + b"x" * 5_000_000 + b'"]')
     assert await engine.status(name) is None
+
+
+@pytest.mark.parametrize("place", ROUTES, indirect=True, ids="-".join)
+async def test_the_time_of_the_last_update_moves_when_an_event_has_been_processed(engine, place, name):
+    await engine.start("Follow", name, b"1")
+    before = await reaches(engine, name, "RUNNING")
+    await engine.raise_event(name, "Changed", b'{"last": true}')
+    after = await reaches(engine, name, "COMPLETED")
+    assert datetime.fromisoformat(after.updated_at) > datetime.fromisoformat(before.updated_at)

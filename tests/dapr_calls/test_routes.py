@@ -1,12 +1,17 @@
+import asyncio
 import json
+from contextlib import suppress
 
+import grpc
 import pytest
 from aiohttp import web
 
 from drasi_workflows import ConfigError, Reaction, RetryLater
-from drasi_workflows.config import load_text
+from drasi_workflows.config import Route, load_text
 from drasi_workflows.config.settings import DaprSettings
+from drasi_workflows.dapr.api import InstanceMissing
 from drasi_workflows.dapr.connection import DaprConnection
+from drasi_workflows.errors import Unavailable
 from drasi_workflows.local import component, free_port, sqlite_store, workflow_binding
 from drasi_workflows.transports.server import serving
 from tests.support.messages import document, history, packed, row
@@ -87,12 +92,13 @@ async def test_the_requests_that_a_1_19_sidecar_would_get_name_the_other_app(mon
         return web.json_response({"runtimeStatus": "RUNNING"}, status=200 if request.method == "GET" else 202)
 
     class Stub:
-        async def TerminateInstance(self, request):
+        def __init__(self, channel):
+            pass
+
+        async def TerminateInstance(self, request, **_):
             terminates.append((request.instanceId, request.router.targetAppID, request.output.value))
 
-    monkeypatch.setattr(
-        "dapr.ext.workflow._durabletask.aio.client.AsyncTaskHubGrpcClient._get_stub", lambda _: Stub()
-    )
+    monkeypatch.setattr("drasi_workflows.dapr.sdk.WorkflowStub", Stub)
     port = free_port()
     properties = {"StateStoreName": None, "WorkflowAppId": "owner"}
     config = load_text(json.dumps(document(properties=properties, UpdatedAction=None, DeletedAction=None)))
@@ -114,3 +120,27 @@ async def test_the_requests_that_a_1_19_sidecar_would_get_name_the_other_app(mon
         ("POST", "/a/terminate?appID=owner"),
     ]
     assert terminates == [("a", "owner", "0")]
+
+
+async def test_one_grpc_channel_outlasts_an_outage_and_is_closed_at_the_end(dapr, name, monkeypatch):
+    channels, open_channel = [], grpc.aio.insecure_channel
+
+    def noted(*arguments, **options):
+        channels.append(open_channel(*arguments, **options))
+        return channels[-1]
+
+    monkeypatch.setattr(grpc.aio, "insecure_channel", noted)
+    port = free_port()
+    connection = DaprConnection(DaprSettings(f"http://127.0.0.1:{free_port()}", f"127.0.0.1:{port}"))
+    engine = connection.engine(Route())
+    for _ in range(5):
+        with pytest.raises(Unavailable, match="DAPR_GRPC_PORT"):
+            await engine.terminate(name, b"1")
+    with Stack(dapr, grpc_port=port), pytest.raises(InstanceMissing):
+        async with asyncio.timeout(30):
+            while True:
+                with suppress(Unavailable):
+                    await engine.terminate(name, b"1")
+                await asyncio.sleep(0.05)
+    await connection.close()
+    assert [channel.get_state() for channel in channels] == [grpc.ChannelConnectivity.SHUTDOWN]

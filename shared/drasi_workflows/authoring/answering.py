@@ -8,9 +8,9 @@ from drasi_workflows.authoring import payloads, remote_calls, replies
 from drasi_workflows.authoring.errors import Cancelled, summary
 from drasi_workflows.authoring.executions import Executions
 from drasi_workflows.authoring.flow import Flow, Parts
-from drasi_workflows.authoring.inbox import Envelope
 from drasi_workflows.authoring.machine import Definition
 from drasi_workflows.authoring.persistence import Persistence
+from drasi_workflows.envelope import Envelope
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,6 @@
 """Starts workflows and talks to them from outside."""
 
+import asyncio
 import json
 import uuid
 from collections.abc import Callable, Iterable
@@ -8,12 +9,12 @@ from typing import Any, Self, TypeVar
 from dapr.ext.workflow import DaprWorkflowClient
 
 from drasi_workflows.authoring import delivery, payloads, remote_calls, snapshot, starting, tasks, variables
-from drasi_workflows.authoring.connection import Connection, Deadline
-from drasi_workflows.authoring.description import Description
+from drasi_workflows.authoring.connection import Connection, PatientEngine, blocking
+from drasi_workflows.authoring.description import Description, outcome_of
 from drasi_workflows.authoring.errors import Closed
-from drasi_workflows.authoring.inbox import REMEMBERED_IDS, Envelope
+from drasi_workflows.authoring.inbox import REMEMBERED_IDS
 from drasi_workflows.authoring.machine import Machine, member_name
-from drasi_workflows.envelope import Kind, envelope
+from drasi_workflows.envelope import Envelope, Kind, envelope
 from drasi_workflows.errors import Unavailable
 
 M = TypeVar("M", bound=Machine)
@@ -33,7 +34,7 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        self.connection.dapr.close()
+        self.connection.close()
 
     def start(
         self,
@@ -54,15 +55,16 @@ class Client:
         if request_id or transaction_id or (isinstance(input, dict) and snapshot.MARK in input):
             input = snapshot.pack(value=input, request=request_id, transaction=transaction_id)
         id = uuid.uuid4().hex if instance_id is None else instance_id
-        starting.start(
-            self.connection,
-            tasks.name_of(workflow),
-            id,
-            input,
-            reuse=reuse,
-            exist_ok=exist_ok,
-            request_id=request_id,
-            deadline=self._deadline(),
+        blocking(
+            starting.start(
+                self._engine(),
+                tasks.name_of(workflow),
+                id,
+                input=input,
+                reuse=reuse,
+                exist_ok=exist_ok,
+                request_id=request_id,
+            )
         )
         return id
 
@@ -83,20 +85,20 @@ class Client:
 
     def resolve(self, var_id: str, value: Any = None, *, id: str | None = None) -> None:
         instance_id, name = variables.split_id(var_id)
-        self._send_at_once(instance_id, _envelope("reply", name, value, id))
+        self._send(instance_id, [_envelope("reply", name, value, id)])
 
     def reject(self, var_id: str, reason: str, *, id: str | None = None) -> None:
         """The workflow's `get` raises `Rejected(reason)`."""
         instance_id, name = variables.split_id(var_id)
-        self._send_at_once(instance_id, _envelope("reply", name, None, id) | {"error": str(reason)})
+        self._send(instance_id, [_envelope("reply", name, None, id) | {"error": str(reason)}])
 
     def cancel(self, instance_id: str, reason: Any = None) -> None:
         """Asks the workflow to stop and compensate. It does not wait for that; `result` does."""
-        self._send_at_once(instance_id, _envelope("cancel", "", reason, None))
+        self._send(instance_id, [_envelope("cancel", "", reason, None)])
 
     def terminate(self, instance_id: str) -> None:
         """Ends the instance at once. No code runs, so nothing is compensated."""
-        self.connection.terminate(instance_id, self._deadline())
+        blocking(self._engine().terminate(instance_id, None))
 
     def call(
         self,
@@ -108,7 +110,7 @@ class Client:
     ) -> Any:
         """Runs an RPC of a machine, once for each `request_id`. If it raises, this raises `Rejected`."""
         request = _envelope("rpc", member_name(rpc), input, request_id)
-        return remote_calls.call(self.connection, instance_id, request, rpc, self._deadline())
+        return remote_calls.call(self._engine(), instance_id, request, rpc=rpc)
 
     def data(self, instance_id: str, machine: type[M]) -> M:
         """The fields of a machine, running or finished."""
@@ -119,50 +121,47 @@ class Client:
         self.call(instance_id, remote_calls.SKIP_TIMER, {"state": member_name(state), "timer": timer})
 
     def describe(self, instance_id: str) -> Description:
-        return self.connection.describe(instance_id, self._deadline())
+        return blocking(self._engine().describe(instance_id))
 
     def result(self, instance_id: str, *, timeout_seconds: float | None = None) -> Any:
         """Waits for the result. For any other end this raises `Closed`, whose `outcome` says which."""
-        deadline = self._deadline() if timeout_seconds is None else Deadline(timeout_seconds)
-        for _ in deadline.ticks(0.0001):
-            found = self.describe(instance_id)
-            if found.outcome == "completed":
-                return found.result
-            if not found.is_running:
-                raise Closed(instance_id, found.outcome, found.error or "It has no result.")
-            self.connection.await_end(instance_id, deadline)
-        raise TimeoutError(f"Instance {instance_id!r} was still running after {deadline.seconds:g} s.")
+        seconds = self.timeout_seconds if timeout_seconds is None else timeout_seconds
+        found = blocking(self._await_end(instance_id, seconds))
+        if found.outcome != "completed":
+            raise Closed(instance_id, found.outcome, found.error or "It has no result.")
+        return found.result
 
-    def _deadline(self) -> Deadline:
-        return Deadline(self.timeout_seconds)
+    def _engine(self) -> PatientEngine:
+        return self.connection.within(self.timeout_seconds)
+
+    async def _await_end(self, instance_id: str, seconds: float) -> Description:
+        waiting = self.connection.within(seconds)
+        for pause in waiting.deadline.pauses(0.0001):
+            await asyncio.sleep(pause)
+            found = await self._engine().describe(instance_id)
+            if not found.is_running:
+                return found
+            await waiting.await_end(instance_id)
+        raise TimeoutError(f"Instance {instance_id!r} was still running after {seconds:g} s.")
 
     def _send(self, instance_id: str, envelopes: list[Envelope]) -> None:
         sent = 0
         for batch in delivery.batches(envelopes):
-            deadline = self._deadline()
             try:
-                found = delivery.await_room(self.connection, instance_id, deadline)
-                found, lost = delivery.deliver(self.connection, found, batch, deadline)
+                unread, status = blocking(delivery.deliver(self._engine(), instance_id, batch))
             except Unavailable as error:
                 progress = f" The first {sent} of {len(envelopes)} messages were delivered." if sent else ""
-                raise type(error)(f"{error}{progress}") from None
+                raise type(error)(f"{error}{progress}") from error.__cause__
             sent += len(batch)
-            if lost:
-                raise _unsent(found, [each for each in batch if each["id"] in lost] + envelopes[sent:])
-
-    def _send_at_once(self, instance_id: str, one: Envelope) -> None:
-        """It may be just what a full workflow is waiting for."""
-        found, lost = delivery.deliver(self.connection, self.describe(instance_id), [one], self._deadline())
-        if lost:
-            raise _unsent(found, [one])
+            if unread:
+                unsent = [each for each in batch if each["id"] in unread] + envelopes[sent:]
+                detail = (
+                    f"It will never see {len(unsent)} of the things sent. Start an instance, or drop them."
+                )
+                raise Closed(instance_id, outcome_of(status), detail, [each["data"] for each in unsent])
 
 
 def _envelope(kind: Kind, name: str, data: Any, id: str | None) -> Envelope:
     if not isinstance(name, str) or not isinstance(id, str | None):
         raise TypeError('A name and an id must be strings, as in client.send("order-1", "Paid", data).')
     return envelope(id or uuid.uuid4().hex, kind, name, payloads.stored(data, f"The data of the {kind}"))
-
-
-def _unsent(found: Description, envelopes: list[Envelope]) -> Closed:
-    detail = f"It will never see {len(envelopes)} of the things sent. Start an instance, or drop them."
-    return Closed(found.instance_id, found.outcome, detail, [each["data"] for each in envelopes])

@@ -1,24 +1,45 @@
-"""Dapr's workflow client, with a deadline on every call and errors of our own."""
+"""Lets the blocking `Client` use the package's async Dapr calls, each within a deadline."""
 
-import threading
+import asyncio
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from typing import Any, TypeVar
 
-import grpc
 from dapr.ext.workflow import DaprWorkflowClient
 
 from drasi_workflows.authoring.description import Description, describe
-from drasi_workflows.authoring.inbox import Envelope
 from drasi_workflows.authoring.tasks import checked_id
-from drasi_workflows.envelope import INBOX_EVENT
-from drasi_workflows.errors import Unavailable, Unclear
+from drasi_workflows.dapr.api import AccessDenied, ClientEngine, InstanceMissing, StatusWithOutput
+from drasi_workflows.dapr.grpc_engine import GrpcEngine
+from drasi_workflows.dapr.sdk import BlockingStub
+from drasi_workflows.errors import Unavailable, Unclear, Unusable
 
 T = TypeVar("T")
 _LONG_POLL_SECONDS = 5.0
-_REFUSALS = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED)
+_SHORTEST_CALL_SECONDS = 1.0
+
+
+def blocking(work: Coroutine[Any, Any, T]) -> T:
+    """Runs the work on an event loop of its own, in the caller's thread if that has none running."""
+
+    def run() -> T:
+        with closing(asyncio.new_event_loop()) as loop:
+            return loop.run_until_complete(work)
+
+    if not _is_in_event_loop():
+        return run()
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(run).result()
+
+
+def _is_in_event_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
 
 
 class Deadline:
@@ -30,89 +51,85 @@ class Deadline:
     def left(self) -> float:
         return max(self._at - time.monotonic(), 0)
 
-    def ticks(self, first_pause: float = 0.002) -> Iterator[None]:
-        """Once at once, then after growing pauses until the time is up."""
-        pause = first_pause
-        yield
+    def pauses(self, first: float = 0.002) -> Iterator[float]:
+        """How long to sleep before each try: not at all, and then ever longer until the time is up."""
+        pause = first
+        yield 0
         while self.left:
-            time.sleep(min(pause, self.left))
+            yield min(pause, self.left)
             pause = min(pause * 1.3, 0.25)
-            yield
 
 
 class Connection:
     def __init__(self, dapr: DaprWorkflowClient) -> None:
         self.dapr = dapr
+        self._stub = BlockingStub(dapr)
 
-    def describe(self, instance_id: str, deadline: Deadline) -> Description:
-        checked_id(instance_id)
-        return describe(instance_id, _repeated(lambda: self.dapr.get_workflow_state(instance_id), deadline))
+    def close(self) -> None:
+        self._stub.close()
 
-    def raise_event(self, instance_id: str, envelopes: list[Envelope], deadline: Deadline) -> None:
-        """Their ids make a repeat harmless. Like a finished instance, a missing one drops them."""
-        checked_id(instance_id)
-        _repeated(lambda: self.dapr.raise_workflow_event(instance_id, INBOX_EVENT, data=envelopes), deadline)
+    def within(self, seconds: float) -> "PatientEngine":
+        """For one piece of work, which must be run with `blocking`."""
+        return PatientEngine(self._stub, Deadline(seconds))
 
-    def terminate(self, instance_id: str, deadline: Deadline) -> None:
-        checked_id(instance_id)
-        _repeated(lambda: self.dapr.terminate_workflow(instance_id), deadline)
 
-    def start(self, name: str, instance_id: str, input: Any, deadline: Deadline) -> bool:
-        """False if the id is running. It is never repeated, since Dapr runs a finished id again."""
+class PatientEngine:
+    """A `ClientEngine` that repeats a call until its deadline, and raises only the errors that the manual lists.
+
+    It may repeat a raise because it carries only envelopes, whose ids make a repeat harmless.
+    """
+
+    def __init__(self, stub: BlockingStub, deadline: Deadline) -> None:
+        self.deadline = deadline
+        self._stub = stub
+
+    async def describe(self, instance: str) -> Description:
+        return describe(instance, await self.status(instance))
+
+    async def status(self, instance: str) -> StatusWithOutput | None:
+        return await self._repeated(lambda engine: engine.status(checked_id(instance)))
+
+    async def start(self, workflow: str, instance: str, payload: bytes) -> None:
+        """It is never repeated, since Dapr runs a finished id again."""
         try:
-            _within(
-                deadline.left,
-                lambda: self.dapr.schedule_new_workflow(name, input=input, instance_id=instance_id),
-            )
-        except (grpc.RpcError, TimeoutError) as error:
-            if "already exists" in _details(error):
-                return False
+            await self._engine().start(workflow, checked_id(instance), payload)
+        except (Unavailable, Unusable) as error:
             raise Unclear(
-                f"The start of {instance_id!r} got no definite answer ({_details(error)}). Check that the "
-                "workflow app is running, then start it again with the same request_id."
-            ) from None
-        return True
+                f"The start of {instance!r} got no definite answer. {error} Check that the workflow app "
+                "is running, then start it again with the same request_id."
+            ) from _dapr_error(error)
 
-    def await_end(self, instance_id: str, deadline: Deadline) -> None:
-        """May return early. The caller reads the state to see."""
-        with suppress(grpc.RpcError, TimeoutError):
-            seconds: Any = min(max(deadline.left, 0.001), _LONG_POLL_SECONDS)
-            self.dapr.wait_for_workflow_completion(
-                instance_id, fetch_payloads=False, timeout_in_seconds=seconds
-            )
+    async def raise_event(self, instance: str, event: str, payload: bytes) -> None:
+        """Like a finished instance, a missing one drops the event."""
+        with suppress(InstanceMissing):
+            await self._repeated(lambda engine: engine.raise_event(checked_id(instance), event, payload))
+
+    async def terminate(self, instance: str, output: bytes | None) -> None:
+        with suppress(InstanceMissing):
+            await self._repeated(lambda engine: engine.terminate(checked_id(instance), output))
+
+    async def await_end(self, instance: str) -> None:
+        seconds = min(max(self.deadline.left, 0.001), _LONG_POLL_SECONDS)
+        await GrpcEngine(self._stub, seconds=seconds).await_end(instance)
+
+    def _engine(self) -> ClientEngine:
+        # A slow raise is awaited, not overtaken: it could land after its ids were forgotten.
+        return GrpcEngine(self._stub, seconds=max(self.deadline.left, _SHORTEST_CALL_SECONDS))
+
+    async def _repeated(self, call: Callable[[ClientEngine], Awaitable[T]]) -> T:
+        for pause in self.deadline.pauses(0.05):
+            await asyncio.sleep(pause)
+            try:
+                return await call(self._engine())
+            except (AccessDenied, Unusable) as error:
+                raise Unavailable(str(error)) from _dapr_error(error)
+            except Unavailable as error:
+                last = error
+        raise Unclear(
+            f"Dapr did not serve the call within {self.deadline.seconds:g} s. {last}"
+        ) from _dapr_error(last)
 
 
-def _details(error: Exception) -> str:
-    return (error.details() or "") if isinstance(error, grpc.RpcError) else "timed out"
-
-
-def _repeated(call: Callable[[], T], deadline: Deadline) -> T | None:
-    details = ""
-    for _ in deadline.ticks(0.05):
-        try:
-            # A slow raise is awaited, not overtaken: it could land after its ids were forgotten.
-            return _within(max(deadline.left, 1), call)
-        except (grpc.RpcError, TimeoutError) as error:
-            details = _details(error)
-            if "no such instance exists" in details:
-                return None
-            if isinstance(error, grpc.RpcError) and error.code() in _REFUSALS:
-                raise Unavailable(f"Dapr refused the call ({details}). Check DAPR_API_TOKEN.") from None
-    raise Unclear(
-        f"Dapr did not serve the call within {deadline.seconds:g} s ({details}). Check that the workflow app "
-        "and its sidecar are running, and that DAPR_GRPC_ENDPOINT or DAPR_GRPC_PORT names that sidecar."
-    )
-
-
-def _within(seconds: float, call: Callable[[], T]) -> T:
-    """The SDK's calls take no deadline. One that hangs is left to its thread until the client closes."""
-    future: Future[T] = Future()
-
-    def attempt() -> None:
-        try:
-            future.set_result(call())
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(target=attempt, daemon=True).start()
-    return future.result(seconds)
+def _dapr_error(error: Exception) -> BaseException | None:
+    """Our errors leave Dapr's own words out, to be safe in a log. A caller's traceback may show them."""
+    return error.__context__

@@ -4,16 +4,11 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from dapr.ext.workflow import WorkflowState, WorkflowStatus
-
 from drasi_workflows.authoring.errors import Outcome
+from drasi_workflows.dapr.api import Status, StatusWithOutput
 from drasi_workflows.envelope import STATUS_FIELD, InboxStatus, read_status
 
-_ENDS: dict[WorkflowStatus, Outcome] = {
-    WorkflowStatus.COMPLETED: "completed",
-    WorkflowStatus.FAILED: "failed",
-    WorkflowStatus.TERMINATED: "terminated",
-}
+_ENDS: dict[str, Outcome] = {"COMPLETED": "completed", "FAILED": "failed"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,26 +45,39 @@ class Description:
         return dict(self.published.get("outputs", {}))
 
 
-def describe(instance_id: str, state: WorkflowState | None) -> Description:
-    if state is None:
+def describe(instance_id: str, status: StatusWithOutput | None) -> Description:
+    if status is None:
         return Description(instance_id, "missing")
-    try:
-        whole = json.loads(state.serialized_custom_status or "")
-        published, status = dict(whole[STATUS_FIELD]), whole.get("status")
-    except (ValueError, LookupError, TypeError):
-        published, status = {}, None
-    outcome = _ENDS.get(state.runtime_status, "running")
-    if outcome in ("completed", "failed"):
-        outcome = published.get("outcome", outcome)
-    failure = state.failure_details
+    published, user_status = _custom_status(status)
+    has_failure = status.failure_type or status.failure_message
     return Description(
         instance_id,
-        outcome,
-        json.loads(state.serialized_output or "null") if state.runtime_status.name == "COMPLETED" else None,
-        f"{failure.error_type}: {failure.message}" if failure else None,
-        status,
-        read_status(state.serialized_custom_status),
-        state.runtime_status is WorkflowStatus.PENDING,
-        state.runtime_status is WorkflowStatus.SUSPENDED,
-        published,
+        outcome=_outcome(status, published),
+        result=json.loads(status.output or "null") if status.state == "COMPLETED" else None,
+        error=f"{status.failure_type or ''}: {status.failure_message or ''}" if has_failure else None,
+        status=user_status,
+        inbox=read_status(status.custom_status),
+        is_pending=status.state == "PENDING",
+        is_paused=status.state == "SUSPENDED",
+        published=published,
     )
+
+
+def outcome_of(status: Status | None) -> Outcome:
+    return _outcome(status, _custom_status(status)[0]) if status else "missing"
+
+
+def _outcome(status: Status, published: dict[str, Any]) -> Outcome:
+    if status.state in _ENDS:
+        outcome: Outcome = published.get("outcome", _ENDS[status.state])
+        return outcome
+    return "terminated" if status.finished else "running"
+
+
+def _custom_status(status: Status) -> tuple[dict[str, Any], Any]:
+    """The kit's part, and the user's."""
+    try:
+        whole = json.loads(status.custom_status or "")
+        return dict(whole[STATUS_FIELD]), whole.get("status")
+    except (ValueError, LookupError, TypeError):
+        return {}, None

@@ -6,12 +6,10 @@ from dataclasses import dataclass
 from typing import Any, get_args
 
 from drasi_workflows.authoring import payloads
-from drasi_workflows.envelope import VERSION, Kind
+from drasi_workflows.envelope import VERSION, Envelope, Kind
 
 REMEMBERED_IDS = 1000
 _KINDS = get_args(Kind)
-
-Envelope = dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)

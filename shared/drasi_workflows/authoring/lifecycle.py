@@ -14,11 +14,11 @@ from drasi_workflows.authoring.compensation import Compensations, Order
 from drasi_workflows.authoring.errors import Cancelled, CompensationFailed, ContinueAsNew, Outcome, summary
 from drasi_workflows.authoring.flow import Flow, Parts
 from drasi_workflows.authoring.history import History
-from drasi_workflows.authoring.inbox import Envelope
 from drasi_workflows.authoring.run import Run
 from drasi_workflows.authoring.scheduler import Branch, Steps, Wait, steps_of
 from drasi_workflows.authoring.topics import Topic
 from drasi_workflows.authoring.variables import Variables
+from drasi_workflows.envelope import Envelope
 
 _NUDGE_RETRY = RetryPolicy(
     first_retry_interval=timedelta(seconds=1),

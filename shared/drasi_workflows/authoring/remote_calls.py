@@ -5,20 +5,20 @@ from datetime import UTC, datetime
 from typing import Any, NoReturn
 
 from drasi_workflows.authoring import delivery, payloads, replies
-from drasi_workflows.authoring.connection import Connection, Deadline
+from drasi_workflows.authoring.connection import PatientEngine, blocking
 from drasi_workflows.authoring.description import Description
 from drasi_workflows.authoring.errors import Closed, Rejected, summary
-from drasi_workflows.authoring.inbox import Envelope
 from drasi_workflows.authoring.machine import Definition, owner_of
 from drasi_workflows.authoring.persistence import Persistence
+from drasi_workflows.envelope import Envelope
 
 READ_DATA = "drasi.data"
 SKIP_TIMER = "drasi.skip_timer"
 
 
-def call(connection: Connection, instance_id: str, request: Envelope, rpc: object, deadline: Deadline) -> Any:
-    found, reply = delivery.ask(connection, instance_id, request, deadline)
-    if reply is None and request["id"] in (found.inbox.received or ()):
+def call(engine: PatientEngine, instance_id: str, request: Envelope, *, rpc: object) -> Any:
+    found, reply = blocking(delivery.ask(engine, instance_id, request))
+    if reply is None and not found.inbox.not_received([request["id"]]):
         reply = json.loads(replies.LOST)
     if reply is None:
         return _call_finished(found, request, rpc)

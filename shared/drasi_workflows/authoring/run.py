@@ -10,10 +10,10 @@ from dapr.ext.workflow import DaprWorkflowContext, when_any
 
 from drasi_workflows.authoring import payloads
 from drasi_workflows.authoring.history import History
-from drasi_workflows.authoring.inbox import Envelope, Inbox, is_envelope
+from drasi_workflows.authoring.inbox import Inbox, is_envelope
 from drasi_workflows.authoring.replies import Replies, refusal
 from drasi_workflows.authoring.scheduler import Scheduler, Steps
-from drasi_workflows.envelope import INBOX_EVENT, STATUS_FIELD
+from drasi_workflows.envelope import INBOX_EVENT, STATUS_FIELD, Envelope
 
 log = logging.getLogger("drasi_workflows.authoring")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

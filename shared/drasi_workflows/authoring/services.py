@@ -8,9 +8,9 @@ from typing import Any
 from dapr.clients import DaprClient
 from dapr.ext.workflow import WorkflowActivityContext, WorkflowRuntime
 
-from drasi_workflows.authoring import tasks
+from drasi_workflows.authoring import delivery, tasks
 from drasi_workflows.authoring.client import Client
-from drasi_workflows.authoring.connection import Deadline
+from drasi_workflows.authoring.connection import blocking
 from drasi_workflows.authoring.listeners import Listeners
 
 # Dapr reads JSON into floats, which would round such a number. Text passes through unchanged.
@@ -49,7 +49,7 @@ class Services:
 
     def register(self, runtime: WorkflowRuntime) -> None:
         def raise_envelope(_: WorkflowActivityContext, input: dict[str, Any]) -> None:
-            self.client.connection.raise_event(input["to"], [input["envelope"]], Deadline(10))
+            blocking(delivery.post(self.client.connection.within(10), input["to"], input["envelope"]))
 
         def publish(_: WorkflowActivityContext, input: dict[str, Any]) -> None:
             data, metadata = base64.b64decode(input["data"]), {"cloudevent.id": input["id"]}

@@ -6,11 +6,11 @@ import threading
 from typing import Any
 
 from drasi_workflows.authoring import delivery, payloads
-from drasi_workflows.authoring.connection import Deadline
+from drasi_workflows.authoring.connection import PatientEngine, blocking
 from drasi_workflows.authoring.run import log
 from drasi_workflows.authoring.services import Services
 from drasi_workflows.authoring.topics import Action, Topic
-from drasi_workflows.envelope import envelope
+from drasi_workflows.envelope import Envelope, envelope
 from drasi_workflows.errors import RetryLater
 
 _RECONNECT_SECONDS = 1.0
@@ -94,12 +94,9 @@ class Subscriber:
         client, listeners = self._services.client, self._services.listeners
         problems, gone = [], {}
         for instance_id, origin in listeners.read(address).items():
-            deadline = Deadline(client.timeout_seconds)
+            engine = client.connection.within(client.timeout_seconds)
             try:
-                if delivery.await_room(client.connection, instance_id, deadline).is_running:
-                    action = envelope(id, "action", address, fields)
-                    client.connection.raise_event(instance_id, [action], deadline)
-                else:
+                if not blocking(_offer(engine, instance_id, envelope(id, "action", address, fields))):
                     gone[instance_id] = origin
             except RetryLater as problem:
                 problems.append(problem)
@@ -116,6 +113,15 @@ class Subscriber:
         log.warning(
             "A message on %r was unreadable (%s), and went to %r.", topic.name, type(error).__name__, name
         )
+
+
+async def _offer(engine: PatientEngine, instance_id: str, action: Envelope) -> bool:
+    """False if the instance is not running."""
+    status = await delivery.await_room(engine, instance_id, [action])
+    if status is None or status.finished:
+        return False
+    await delivery.post(engine, instance_id, action)
+    return True
 
 
 def _checked(action: object) -> Action:

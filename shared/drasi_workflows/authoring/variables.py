@@ -4,9 +4,9 @@ from typing import Any
 
 from drasi_workflows.authoring import waiting
 from drasi_workflows.authoring.errors import Rejected
-from drasi_workflows.authoring.inbox import Envelope
 from drasi_workflows.authoring.run import Run
 from drasi_workflows.authoring.scheduler import Steps
+from drasi_workflows.envelope import Envelope
 
 _SEPARATOR = "|"
 _UNNAMED = "~"

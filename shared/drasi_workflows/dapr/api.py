@@ -7,7 +7,7 @@ from typing import Protocol
 
 import msgspec
 
-from drasi_workflows.errors import DrasiWorkflowsError
+from drasi_workflows.errors import DrasiWorkflowsError, Unavailable
 
 STALLED_REASON = "instance stalled: it has outgrown Dapr's size limit and takes nothing"
 _FINISHED = frozenset({"COMPLETED", "FAILED", "TERMINATED", "CANCELED"})
@@ -19,6 +19,10 @@ class InstanceExists(DrasiWorkflowsError):
 
 class InstanceMissing(DrasiWorkflowsError):
     """A raise or a terminate found no such instance."""
+
+
+class AccessDenied(Unavailable):
+    """Dapr did not accept the API token."""
 
 
 class Status(msgspec.Struct, gc=False):
@@ -47,6 +51,11 @@ class Status(msgspec.Struct, gc=False):
         )
 
 
+class StatusWithOutput(Status, gc=False):
+    output: str | None = None
+    """The workflow's result, as JSON."""
+
+
 class Engine(Protocol):
     async def status(self, instance: str) -> Status | None: ...
 
@@ -58,3 +67,12 @@ class Engine(Protocol):
 
     async def terminate(self, instance: str, output: bytes | None) -> None:
         """May return before the instance has ended."""
+
+
+class ClientEngine(Engine, Protocol):
+    """What the kit's client needs beyond the reaction."""
+
+    async def status(self, instance: str) -> StatusWithOutput | None: ...
+
+    async def await_end(self, instance: str) -> None:
+        """May return early. The caller reads the status to see."""

@@ -8,7 +8,7 @@ import msgspec
 from drasi_workflows import telemetry
 from drasi_workflows.dapr.grpc_calls import GrpcCalls
 from drasi_workflows.dapr.sidecar import Reply, Sidecar
-from drasi_workflows.dapr.workflow_api import WorkflowApi, explain
+from drasi_workflows.dapr.workflow_api import WorkflowApi, failure_of
 from drasi_workflows.errors import Unavailable, Unusable
 from drasi_workflows.text import quoted
 
@@ -49,4 +49,4 @@ class BindingEngine(WorkflowApi):
             raise Unusable(
                 f"refused by Dapr: the binding took no such call ({reply.error_code}). Is it too large?"
             )
-        raise explain(reply, f"call the binding {quoted(self._name)}", repeatable=method == "GET")
+        raise failure_of(reply).error(f"call the binding {quoted(self._name)}", repeatable=method == "GET")

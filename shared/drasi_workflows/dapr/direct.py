@@ -35,7 +35,8 @@ class DirectEngine(WorkflowApi):
             await super().terminate(instance, None)
         else:
             # Over HTTP, Dapr ignores a terminate's body.
-            await self._grpc.terminate(instance, output, self._app_id)
+            over_grpc = await self._grpc.engine(self._app_id)
+            await over_grpc.terminate(instance, output)
 
 
 def require_cross_app_calls(runtime_version: str, source: str) -> None:

@@ -1,106 +1,75 @@
-"""The two calls that Dapr's HTTP API cannot make faithfully. The SDK is slow to import, so it loads on first use."""
+"""The reaction's one gRPC channel, for the two calls that Dapr's HTTP API cannot make faithfully.
+
+The SDK is slow to import, so it loads on first use.
+"""
 
 import asyncio
 import importlib
 import json
-import logging
-from collections.abc import Awaitable
 from typing import Any
 
 from drasi_workflows.config.settings import DaprSettings
+from drasi_workflows.dapr.api import Engine
 from drasi_workflows.dapr.sidecar import CALL_SECONDS, Reply
-from drasi_workflows.dapr.workflow_api import explain
-from drasi_workflows.errors import Unavailable, Unclear
 
-
-class _Verbatim:
-    """The SDK drops an output that is false in Python, such as 0 or {}. It keeps any model."""
-
-    def __init__(self, value: Any) -> None:
-        self._value = value
-
-    def model_dump(self, **_: Any) -> Any:
-        return self._value
-
-    @classmethod
-    def model_validate(cls, value: Any) -> "_Verbatim":
-        return cls(value)
+# By default a channel that has failed waits ever longer, up to two minutes, before it dials again.
+_DIAL_AGAIN_SOON = (("grpc.initial_reconnect_backoff_ms", 100), ("grpc.max_reconnect_backoff_ms", 500))
 
 
 class GrpcCalls:
     def __init__(self, settings: DaprSettings) -> None:
-        self._settings = settings
-        self._loading = asyncio.Lock()
-        self._workflows: Any = None
+        self._address = settings.grpc_address
+        self._headers = [("dapr-api-token", settings.token)] if settings.token else []
+        self._opening = asyncio.Lock()
         self._channel: Any = None
+        self._workflows: Any = None
 
-    async def terminate(self, instance: str, output: bytes, app_id: str | None) -> None:
-        await self._connect()
-        verbatim = _Verbatim(json.loads(output))
-        call = self._workflows.terminate_workflow(instance, output=verbatim, app_id=app_id)
-        if isinstance(reply := await self._finish(call), Reply):
-            raise explain(reply, "terminate a workflow")
+    async def engine(self, app_id: str | None = None) -> Engine:
+        await self._open()
+        from drasi_workflows.dapr.grpc_engine import GrpcEngine
+
+        return GrpcEngine(self._workflows, seconds=CALL_SECONDS, app_id=app_id, headers=self._headers)
 
     async def invoke_binding(self, name: str, operation: str, data: bytes, metadata: dict[str, str]) -> Reply:
-        await self._connect()
+        """The binding's answer, or its failure, in the form that the HTTP API would give."""
+        await self._open()
+        import grpc
         from dapr.proto import api_service_v1, api_v1
 
+        from drasi_workflows.dapr.grpc_engine import connection_error
+
         request = api_v1.InvokeBindingRequest(name=name, operation=operation, data=data, metadata=metadata)
-        headers = {"dapr-api-token": self._settings.token, "traceparent": metadata.get("traceparent")}
+        trace = [("traceparent", metadata["traceparent"])] if "traceparent" in metadata else []
         stub = api_service_v1.DaprStub(self._channel)
-        reply = await self._finish(stub.InvokeBinding(request, metadata=[h for h in headers.items() if h[1]]))
-        if isinstance(reply, Reply):
-            return reply
+        try:
+            reply = await stub.InvokeBinding(request, metadata=self._headers + trace, timeout=CALL_SECONDS)
+        except grpc.RpcError as error:
+            if unanswered := connection_error(error, repeatable=False):
+                raise unanswered from None
+            body = {"errorCode": error.code().name, "message": error.details()}
+            return Reply(500, json.dumps(body).encode(), {})
         return Reply(200, reply.data, {"metadata.statusCode": reply.metadata.get("statusCode", "")})
 
     async def close(self) -> None:
-        if self._channel:
-            await self._channel.close()
-        self._workflows = self._channel = None
+        async with self._opening:
+            channel, self._channel = self._channel, None
+            if channel:
+                await channel.close()
 
-    async def _finish(self, call: Awaitable[Any]) -> Any:
-        """The call's result, or its failure in the form that the HTTP API would give."""
-        import grpc
+    async def _open(self) -> None:
+        async with self._opening:
+            if self._channel:
+                return
+            await asyncio.to_thread(importlib.import_module, "drasi_workflows.dapr.grpc_engine")
+            import grpc
+            from dapr.conf.helpers import GrpcEndpoint
 
-        try:
-            async with asyncio.timeout(CALL_SECONDS):
-                return await call
-        except TimeoutError:
-            raise Unclear(f"Dapr's gRPC API gave no answer in {CALL_SECONDS} s.") from None
-        except grpc.aio.AioRpcError as error:
-            details = error.details() or ""
-            if error.code() == grpc.StatusCode.UNAUTHENTICATED or "failed to connect" in details:
-                # A channel that has failed waits ever longer before it dials again.
-                self._workflows = None
-                raise Unavailable(
-                    f"Dapr's gRPC API at {self._settings.grpc_address} took no call. "
-                    "Check DAPR_GRPC_PORT or DAPR_GRPC_ENDPOINT, and DAPR_API_TOKEN."
-                ) from None
-            return Reply(500, json.dumps({"errorCode": error.code().name, "message": details}).encode(), {})
+            from drasi_workflows.dapr.sdk import WorkflowStub
 
-    async def _connect(self) -> None:
-        async with self._loading:
-            if self._workflows is None:
-                await asyncio.to_thread(importlib.import_module, "dapr.ext.workflow.aio")
-                self._open()
-
-    def _open(self) -> None:
-        import grpc
-        from dapr.conf import settings
-        from dapr.conf.helpers import GrpcEndpoint
-        from dapr.ext.workflow.aio import DaprWorkflowClient
-        from dapr.ext.workflow.logger import LoggerOptions
-
-        # The SDK takes its address and token from process-wide settings only. At INFO it logs instance ids.
-        sdk: Any = settings
-        kept = sdk.DAPR_GRPC_ENDPOINT, sdk.DAPR_API_TOKEN
-        sdk.DAPR_GRPC_ENDPOINT, sdk.DAPR_API_TOKEN = self._settings.grpc_address, self._settings.token
-        try:
-            self._workflows = DaprWorkflowClient(logger_options=LoggerOptions(log_level=logging.WARNING))  # type: ignore[arg-type]
-        finally:
-            sdk.DAPR_GRPC_ENDPOINT, sdk.DAPR_API_TOKEN = kept
-        address = GrpcEndpoint(self._settings.grpc_address)
-        if address.tls:
-            self._channel = grpc.aio.secure_channel(address.endpoint, grpc.ssl_channel_credentials())
-        else:
-            self._channel = grpc.aio.insecure_channel(address.endpoint)
+            address = GrpcEndpoint(self._address)
+            if address.tls:
+                credentials = grpc.ssl_channel_credentials()
+                self._channel = grpc.aio.secure_channel(address.endpoint, credentials, _DIAL_AGAIN_SOON)
+            else:
+                self._channel = grpc.aio.insecure_channel(address.endpoint, _DIAL_AGAIN_SOON)
+            self._workflows = WorkflowStub(self._channel)

@@ -16,7 +16,7 @@ from drasi_workflows.envelope import INBOX_EVENT, Envelope
 from drasi_workflows.errors import RetryLater, Unavailable
 from drasi_workflows.timing import pauses
 
-__all__ = ["Sent", "must_wait", "never_read", "send"]
+__all__ = ["Sent", "must_wait", "never_read", "raise_envelopes", "send"]
 
 
 class Sent(NamedTuple):
@@ -32,7 +32,7 @@ async def send(engine: Engine, instance: str, envelopes: Sequence[Envelope], *, 
     If that is still open `seconds` after the raise, this raises a plain RetryLater: the raise has landed, and
     may safely be repeated. The errors of the raise itself pass through. Data may be a `msgspec.Raw`.
     """
-    await engine.raise_event(instance, INBOX_EVENT, msgspec.json.encode(envelopes))
+    await raise_envelopes(engine, instance, envelopes)
     now = asyncio.get_running_loop().time
     deadline, waits = now() + seconds, pauses(0.005, 0.25)
     while True:
@@ -47,3 +47,8 @@ async def send(engine: Engine, instance: str, envelopes: Sequence[Envelope], *, 
         if now() >= deadline:
             raise RetryLater(f"A workflow may or may not read what it was sent. {obstacle}")
         await asyncio.sleep(next(waits))
+
+
+async def raise_envelopes(engine: Engine, instance: str, envelopes: Sequence[Envelope]) -> None:
+    """The raise alone, which says nothing of whether the workflow will see them."""
+    await engine.raise_event(instance, INBOX_EVENT, msgspec.json.encode(envelopes))
