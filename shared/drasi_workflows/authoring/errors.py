@@ -1,9 +1,16 @@
 """What the kit raises in workflows and in their clients."""
 
+import traceback
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Literal
 
+import grpc
+from dapr.ext.workflow import TaskFailedError
+
 from drasi_workflows.errors import DrasiWorkflowsError
+
+_LOGGED_FRAMES = 5
 
 Outcome = Literal["running", "completed", "cancelled", "timed_out", "failed", "terminated", "missing"]
 
@@ -42,4 +49,20 @@ class CompensationFailed(DrasiWorkflowsError):
 
 
 def summary(error: BaseException) -> str:
+    """For a caller or a failure. It may quote values, so it is never logged."""
     return f"{type(error).__name__}: {error}"[:1000]
+
+
+def for_log(error: BaseException) -> str:
+    """The error's type and where it was raised. Its text is left out, since that may quote values."""
+    kind = type(error).__name__
+    if isinstance(error, TaskFailedError):
+        kind += f" ({error.details.error_type})"
+    elif isinstance(error, grpc.RpcError):
+        kind += f" ({error.code().name})"
+    places = [
+        f"{frame.f_code.co_name} ({Path(frame.f_code.co_filename).name}:{line})"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__package__") != __package__
+    ]
+    return f"{kind} in {' > '.join(places[-_LOGGED_FRAMES:])}" if places else kind

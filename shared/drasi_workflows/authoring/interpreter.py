@@ -6,7 +6,7 @@ from drasi_workflows.authoring import conditions, payloads, tasks
 from drasi_workflows.authoring.answering import Answerer
 from drasi_workflows.authoring.conditions import Armed, Condition, Results
 from drasi_workflows.authoring.decisions import Decision, decision_from
-from drasi_workflows.authoring.errors import Cancelled, ContinueAsNew, Rejected, summary
+from drasi_workflows.authoring.errors import Cancelled, ContinueAsNew, Rejected, for_log
 from drasi_workflows.authoring.executions import Execution, Executions
 from drasi_workflows.authoring.flow import Flow, Parts
 from drasi_workflows.authoring.machine import Definition, State
@@ -179,7 +179,7 @@ class MachineBody:
     def _on_exit(self, branch: Branch) -> None:
         if branch.error and not (branch.was_cancelled and isinstance(branch.error, Cancelled)):
             if self._is_over:
-                self._run.warn("a cancelled state failed: %r", summary(branch.error))
+                self._run.warn("a cancelled state failed: %s", for_log(branch.error))
             else:
                 self._error = branch.error
                 self._end()

@@ -7,6 +7,7 @@ from typing import Any
 
 from drasi_workflows.authoring import delivery, payloads
 from drasi_workflows.authoring.connection import PatientEngine, blocking
+from drasi_workflows.authoring.errors import for_log
 from drasi_workflows.authoring.run import log
 from drasi_workflows.authoring.services import Services
 from drasi_workflows.authoring.topics import Action, Topic
@@ -47,7 +48,7 @@ class Subscriber:
                 self._answer(self._subscription.next_message())
             except Exception as error:
                 if not self._stopped.wait(_RECONNECT_SECONDS):
-                    log.warning("Subscribing to %r again after: %r", self._topic.name, error)
+                    log.warning("Subscribing to %r again after: %s", self._topic.name, for_log(error))
                     broken, self._subscription = self._subscription, None
                     if broken:
                         broken.close()
@@ -57,7 +58,8 @@ class Subscriber:
         try:
             self._handle(message.raw_data(), message.id(), message.source())
         except Exception as error:
-            log.warning("A message on %r will be delivered again, after: %r", self._topic.name, error)
+            cause = error if isinstance(error, RetryLater) else for_log(error)
+            log.warning("A message on %r will be delivered again, after: %s", self._topic.name, cause)
             self._subscription.respond_retry(message)
         else:
             self._subscription.respond_success(message)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from drasi_workflows.authoring.errors import Cancelled, summary
+from drasi_workflows.authoring.errors import Cancelled, for_log
 from drasi_workflows.authoring.run import Run
 from drasi_workflows.authoring.scheduler import Branch, Steps, Wait, never
 
@@ -66,7 +66,7 @@ def _group(
             for rival in branches:
                 rival.cancel()
         elif branch.error:
-            run.warn("a cancelled branch failed: %r", summary(branch.error))
+            run.warn("a cancelled branch failed: %s", for_log(branch.error))
 
     parent = run.scheduler.current
     branches = [run.scheduler.spawn(member, on_exit) for member in members]
