@@ -3,6 +3,8 @@
 What a sender concludes from the status is in `dapr/inbox_rules.py`.
 """
 
+import base64
+import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +17,7 @@ STATUS_FIELD = "drasi"
 MAX_QUEUED_BYTES = 512 * 1024
 MAX_BATCH = 200
 """The most envelopes that a sender may put in one raise."""
+DIGEST_LENGTH = 11
 
 Kind = Literal["message", "reply", "action", "rpc", "cancel", "nudge"]
 Envelope = dict[str, Any]
@@ -31,11 +34,17 @@ def envelope(
 ) -> Envelope:
     """One entry of the list that is raised as `INBOX_EVENT`.
 
-    A workflow remembers the latest ids of each `sender` apart, so that others' messages do not push them out.
-    Such a sender raises in order, and has at most `MAX_BATCH` envelopes in doubt at a time.
+    A workflow remembers the latest messages and cancels of each `sender` apart, so that others' do not push
+    them out. Such a sender raises in order, and has at most `MAX_BATCH` envelopes in doubt at a time.
     """
     entry = {"v": VERSION, "id": id, "kind": kind, "name": name, "data": data, "meta": meta or {}}
     return entry if sender is None else entry | {"sender": sender}
+
+
+def digest(name: str) -> str:
+    """64 bits that stand for an id or a sender. Snapshots and final statuses hold them, so it must never change."""
+    hashed = hashlib.blake2b(name.encode(errors="surrogatepass"), digest_size=8).digest()
+    return base64.b64encode(hashed).decode()[:DIGEST_LENGTH]
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +59,8 @@ class InboxStatus:
     """The workflow must continue as new before it can take more."""
     closed: Sequence[str] | None = None
     """The names that a closing workflow has closed. None if it is ending, which closes them all."""
+    received_digests: str = ""
+    """Only in a final status: the latest ids of each named sender, as digests with spaces between."""
 
     @property
     def is_full(self) -> bool:
@@ -60,8 +71,8 @@ class InboxStatus:
 
     def not_received(self, ids: Sequence[str]) -> list[str]:
         """Those of the ids that a final status does not list."""
-        received = set(self.received or ())
-        return [id for id in ids if id not in received]
+        received, digests = set(self.received or ()), set(self.received_digests.split())
+        return [id for id in ids if id not in received and digest(id) not in digests]
 
 
 def read_status(custom_status: str | None) -> InboxStatus:
@@ -74,6 +85,7 @@ def read_status(custom_status: str | None) -> InboxStatus:
             received=ours.get("received"),
             history_is_full=ours.get("full", False),
             closed=ours.get("closed"),
+            received_digests=ours.get("digests", ""),
         )
     except (ValueError, LookupError, TypeError):
         return InboxStatus()

@@ -6,10 +6,13 @@ from datetime import timedelta
 import pytest
 
 from drasi_workflows.authoring import Closed
+from drasi_workflows.config import Route
+from drasi_workflows.dapr.inbox import must_wait, never_read, send
 from drasi_workflows.envelope import MAX_QUEUED_BYTES, envelope, read_status
-from drasi_workflows.errors import Unavailable
+from drasi_workflows.errors import RetryLater, Unavailable
 from drasi_workflows.local import wait_until
 from tests.authoring.harness import connect
+from tests.support.stack import connection_to
 
 
 def message(id, data=None, name="item", meta=None):
@@ -229,6 +232,29 @@ def test_closing_one_name_does_not_hold_up_other_senders(usual_kit):
     usual_kit.client.resolve(f"{id}|go", "done")
     assert usual_kit.client.result(id) == "done"
     assert usual_kit.client.describe(id).inbox.not_received(["late"]) == ["late"]
+
+
+async def test_the_reactions_route_delivers_one_name_while_another_is_closed(usual_kit):
+    @usual_kit.workflow
+    def approve_then_follow(flow):
+        flow.status = yield from flow.close("Approval")
+        return (yield from flow.receive("Changed")).data
+
+    id = usual_kit.client.start(approve_then_follow)
+    usual_kit.await_status(id, True)
+    approval, changed = [message("1", name="Approval")], [message("2", "new", "Changed")]
+    connection = connection_to(usual_kit.app.sidecar)
+    engine = connection.engine(Route())
+    try:
+        status = await engine.status(id)
+        assert (must_wait(status, approval), must_wait(status, changed)) == (True, False)
+        with pytest.raises(RetryLater, match="closing"):
+            await send(engine, id, approval, seconds=0.05)
+        assert (await send(engine, id, changed, seconds=60)).unread == []
+        assert usual_kit.client.result(id) == "new"
+        assert never_read(await engine.status(id), ["1", "2"]) == ["1"]
+    finally:
+        await connection.close()
 
 
 @pytest.mark.parametrize("end", ["completed", "failed", "cancelled"])

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any, get_args
 
 from drasi_workflows.authoring import payloads
-from drasi_workflows.envelope import VERSION, Envelope, Kind
+from drasi_workflows.authoring.senders import Senders
+from drasi_workflows.envelope import VERSION, Envelope, Kind, digest
 
 REMEMBERED_IDS = 1000
 _KINDS = get_args(Kind)
@@ -29,6 +30,7 @@ def is_envelope(value: Any) -> bool:
         and isinstance(value.get("id"), str)
         and isinstance(value.get("name"), str)
         and isinstance(value.get("meta") or {}, dict)
+        and isinstance(value.get("sender"), str | None)
     )
 
 
@@ -68,17 +70,21 @@ class Inbox:
         self._queues = {key: Queue(entries) for key, entries in saved.get("queues", {}).items()}
         self._order: deque[str] = deque(saved.get("seen", ()))
         self._seen = set(self._order)
+        self.senders = Senders(saved.get("senders", {}))
         self.malformed: int = saved.get("malformed", 0)
         self.closed: list[str] = saved.get("closed", [])
         """Names whose senders must not count on delivery."""
 
     def save(self) -> dict[str, Any]:
-        return {
+        saved = {
             "queues": {key: list(queue.entries) for key, queue in self._queues.items() if queue},
             "seen": list(self._order),
             "malformed": self.malformed,
             "closed": self.closed,
         }
+        # The snapshot's size decides when a history is full, so a run without senders must not gain a byte.
+        senders = self.senders.save()
+        return saved | {"senders": senders} if senders else saved
 
     def queue(self, name: str, kind: Kind = "message") -> Queue:
         if not isinstance(name, str):
@@ -97,8 +103,10 @@ class Inbox:
     def has_seen(self, id: str) -> bool:
         return id in self._seen
 
-    def is_new(self, id: str) -> bool:
+    def is_new(self, id: str, sender: str | None = None) -> bool:
         """True only the first time that it is asked about an id."""
+        if sender is not None and not self.senders.is_new(sender, id):
+            return False
         if id in self._seen:
             return False
         self._seen.add(id)
@@ -115,7 +123,10 @@ class Inbox:
         keys = (key for key, queue in self._queues.items() if queue and key.startswith("message/"))
         return {key.removeprefix("message/"): len(self._queues[key]) for key in keys}
 
-    def received(self) -> list[str]:
-        """The latest ids, without those that are still in a queue."""
+    def received(self) -> dict[str, Any]:
+        """For the final status: the latest ids, without those that are still in a queue."""
         unread = {envelope["id"] for queue in self._queues.values() for _, envelope in queue.entries}
-        return [id for id in self._order if id not in unread]
+        final: dict[str, Any] = {"received": [id for id in self._order if id not in unread]}
+        unread_digests = set(map(digest, unread))
+        digests = " ".join(each for each in self.senders.digests() if each not in unread_digests)
+        return final | {"digests": digests} if digests else final

@@ -95,7 +95,7 @@ class Lifecycle:
             return None
         if root.error and self._outcome != "timed_out":
             self._outcome = "failed"
-        final = {"outcome": self._outcome, "received": run.inbox.received(), "unread": run.inbox.unread()}
+        final = {"outcome": self._outcome, **run.inbox.received(), "unread": run.inbox.unread()}
         run.publish(**final, **self._body.final_status())
         return root.outcome()
 
@@ -168,7 +168,7 @@ class Lifecycle:
             self._run.is_listening = False
 
     def _on_cancel(self, cancel: Envelope, _: int) -> None:
-        if self._run.inbox.is_new(cancel["id"]) and not self._run.is_ending:
+        if self._run.inbox.is_new(cancel["id"], cancel.get("sender")) and not self._run.is_ending:
             self._stop("cancelled", cancel.get("data"))
 
     def _stop(self, outcome: Outcome, reason: Any) -> None:

@@ -122,12 +122,13 @@ class Run:
         inbox = self.inbox
         sizes = [payloads.size(envelope) for envelope in envelopes]
         self.history.add_step(sum(sizes))
+        inbox.senders.begin_raise()
         for position, (envelope, size) in enumerate(zip(envelopes, sizes, strict=True)):
             if not is_envelope(envelope):
                 inbox.malformed += 1
                 self.warn("skipped a malformed envelope. Send with Client, or build it with envelope().")
             elif envelope["kind"] == "message":
-                if inbox.is_new(envelope["id"]):
+                if inbox.is_new(envelope["id"], envelope.get("sender")):
                     inbox.queue(envelope["name"]).add(envelope, size)
             else:
                 # What came earlier in the list takes effect first, as if it had been raised on its own.
