@@ -103,8 +103,12 @@ class DaprState:
         self._name = name
         self._path = f"/state/{quote(name, safe='')}"
         self._metadata = {"ttlInSeconds": str(expiry_seconds)} if expiry_seconds else None
+        self._was_down = False
 
     async def read(self, keys: Sequence[str]) -> dict[str, Found]:
+        # Dapr takes seconds to give up on a dead store, so an outage should cost one call per read, not two.
+        if self._was_down:
+            await self._raise_if_down()
         reply = await self._post(f"{self._path}/bulk", {"keys": keys})
         try:
             items = _decode_items(reply.body) if reply.status == 200 else None
@@ -163,7 +167,8 @@ class DaprState:
     async def _raise_if_down(self) -> None:
         """Tells an outage from trouble with some keys. A key that has no value has none to show in an error."""
         reply = await self._get(_NEVER_WRITTEN)
-        if reply.status not in (200, 204):
+        self._was_down = reply.status not in (200, 204)
+        if self._was_down:
             raise Unavailable(self._failure("read from", describe(reply, ())))
 
     async def _read_halves(self, keys: Sequence[str]) -> dict[str, Found]:

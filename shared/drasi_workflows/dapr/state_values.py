@@ -18,8 +18,8 @@ from collections.abc import Callable
 import msgspec
 
 _OPENING, _CLOSING = '{"drasi-base64":"', '"}'
-# Whether Go takes one of these for printable depends on its version of Unicode.
-_BEYOND_16_BITS = re.compile("[\U00010000-\U0010ffff]")
+# In UTF-8, all but control characters and those beyond 16 bits, which Go may escape in ways that JSON lacks.
+_HARMLESS_BYTES = bytes([*range(0x20, 0x7F), *range(0x80, 0xF0)])
 _GO_STRING = re.compile(r'"(?:[^"\\]|\\[abfnrtv"\\]|\\x[0-7][0-9a-f]|\\u[0-9a-f]{4}|\\U[0-9a-f]{8})*+"')
 
 
@@ -35,9 +35,10 @@ def utf8(text: str) -> bytes:
 
 def needs_wrapping(text: str) -> bool:
     """Even for a store that keeps ordinary strings as they are."""
-    if text.startswith(_OPENING) or not text.isprintable():
+    try:
+        return text.startswith(_OPENING) or bool(text.encode().translate(None, _HARMLESS_BYTES))
+    except UnicodeEncodeError:
         return True
-    return not text.isascii() and _BEYOND_16_BITS.search(text) is not None
 
 
 def wrap(text: str) -> str:

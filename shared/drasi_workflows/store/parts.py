@@ -15,15 +15,16 @@ _LONGEST_CHARACTER_BYTES = 4
 
 def split(key: str, text: str, value_bytes: int) -> tuple[str, dict[str, str]]:
     """What to store under the key itself, and the parts by their keys, which no other write shares."""
-    pieces = list(_pieces(text, value_bytes))
-    if len(pieces) <= 1 and not text.startswith(_MARK):
+    surely_fits = len(text) <= PART_CHARACTERS and len(text) * _LONGEST_CHARACTER_BYTES <= value_bytes
+    pieces = [text] if surely_fits else list(_pieces(text, value_bytes))
+    if len(pieces) == 1 and not text.startswith(_MARK):
         return text, {}
     head = f"{_MARK}{secrets.token_hex(8)}*{len(pieces)}"
     return head, dict(zip(named_by(key, head), pieces, strict=True))
 
 
 def named_by(key: str, head: str) -> list[str]:
-    """The keys of the parts, in order. None if `head`, which the key holds, is the text itself."""
+    """The keys of the parts, in order. There are none if `head`, which the key holds, is the text itself."""
     if not head.startswith(_MARK):
         return []
     names = head.removeprefix(_MARK)
