@@ -24,7 +24,8 @@ TEXTS = [
     *["\x7f", "\x00", "\a\v\r\n", "\ud800", "\ud83d\ude00", "\uffff", "\U0010ffff"],
     "\U0001f3f4\U000e0067\U000e0062\U000e0073\U000e0063\U000e0074\U000e007f",
     *["parts:", "parts:a,b", "parts:0123456789abcdef*2", '{"drasi-base64":"YQ=="}', '{"drasi-base64":"'],
-    "".join(filter(str.isprintable, map(chr, range(0x10000)))),
+    "".join(map(chr, [*range(0x20, 0x7F), *range(0x80, 0xD800), *range(0xE000, 0x10000)])),
+    "\x85\u2028\ufeff\ufffe",
 ]
 
 

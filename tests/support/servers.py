@@ -74,10 +74,9 @@ def mongodb():
             yield server
 
 
-def redis_store(name, server, *, actors):
-    return component(
-        name, "state.redis", redisHost=f"127.0.0.1:{server.port}", actorStateStore=str(actors).lower()
-    )
+def redis_store(name, server, *, actors, **settings):
+    host = f"127.0.0.1:{server.port}"
+    return component(name, "state.redis", redisHost=host, actorStateStore=str(actors).lower(), **settings)
 
 
 @contextmanager
@@ -135,3 +134,12 @@ def azurite():
     """Yields a connection string for its queues."""
     with _azurite("queue") as (endpoint, key):
         yield f"DefaultEndpointsProtocol=http;AccountName=test;AccountKey={key};QueueEndpoint={endpoint};"
+
+
+def redis_command(server, *words):
+    """The reply's first line. A word may be bytes."""
+    encoded = [word if isinstance(word, bytes) else str(word).encode() for word in words]
+    request = b"*%d\r\n" % len(words) + b"".join(b"$%d\r\n%s\r\n" % (len(word), word) for word in encoded)
+    with socket.create_connection(("127.0.0.1", server.port), timeout=10) as connection:
+        connection.sendall(request)
+        return connection.recv(4096).decode().partition("\r\n")[0]

@@ -42,13 +42,14 @@ _KNOWN = {
     "state.in-memory": Traits(LARGE_VALUE_BYTES),
 }
 
-_ORDINARY = '{"n": 9007199254740993, "s": "<é & 語> \\u0000 \\" \\\\ $a %s \'"} '
-_ODD_CHARACTERS = "\x00\x07\t\r\n\x7f\x85\u2028\ufeff\uffff\ud800 \U0001f3f4\U000e0067\U0010ffff"
+_ORDINARY = '{"n": 9007199254740993, "s": "<é & 語> \x85\u2028\ufeff\uffff \\u0000 \\" \\\\ $a %s \'"} '
+_ODD_CHARACTERS = "\x00\x07\t\r\n\x7f\ud800 \U0001f3f4\U000e0067\U0010ffff"
 _AWKWARD = _ODD_CHARACTERS + "<" * (SMALL_VALUE_BYTES - len(utf8(_ODD_CHARACTERS)))
 # A restart or a failover in mid-probe makes a good store give a wrong answer, but not every time.
 _PROBES_TO_REFUSE = 3
 _EXPIRY_SECONDS = 600
 _TIDY_SECONDS = 2
+_CONFLICT_SECONDS = 1
 
 
 class UnfitStore(Exception):
@@ -115,10 +116,10 @@ async def _probe(state: DaprState, key: str) -> bool:
     """Takes a new key through all that the ledger relies on. Returns whether ordinary text needs no wrapping."""
     await _write(state, Write(key, _ORDINARY, None))
     first = await _read(state, key)
-    if await state.write([Write(key, "created again", None)]):
+    if await _takes_conflict(state, Write(key, "created again", None)):
         raise UnfitStore("it let a second writer create a key that exists")
     await _write(state, Write(key, _AWKWARD, first.etag))
-    if await state.write([Write(key, "stale", first.etag)]):
+    if await _takes_conflict(state, Write(key, "stale", first.etag)):
         raise UnfitStore("it took a write with an outdated ETag")
     last = await _read(state, key)
     if last != Stored(_AWKWARD, last.etag):
@@ -130,6 +131,14 @@ async def _write(state: DaprState, write: Write) -> None:
     outcome = await state.write([write])
     if isinstance(outcome, WriteFailure):
         raise Unavailable(f"A trial write of {len(utf8(write.text)):,} bytes failed. {outcome.reason()}")
+
+
+async def _takes_conflict(state: DaprState, write: Write) -> bool:
+    # Dapr takes some conflicts for outages, and a resiliency policy may then retry them without end.
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_CONFLICT_SECONDS):
+            return bool(await state.write([write]))
+    return False
 
 
 async def _read(state: DaprState, key: str) -> Stored | Garbled:

@@ -14,6 +14,8 @@ from drasi_workflows.timing import retried
 
 # A caller may overwrite a damaged document, so a store whose reads lag gets time to show a part.
 _PAUSES_BEFORE_A_PART_IS_LOST = (0.1, 0.4)
+# Each may take a connection of its own, and a database has only so many.
+_DELETES_AT_ONCE = 8
 
 
 class Document(NamedTuple):
@@ -74,7 +76,8 @@ class Documents:
         if new_parts:
             await self._write_parts(new_parts)
         if await self._values.swap(Write(key, head, etag)):
-            await self._discard(old_parts)
+            if old_parts:
+                await self._discard(old_parts)
             return True
         if new_parts or old_parts:
             await self._discard_unless_named(key, {*new_parts, *old_parts})
@@ -110,10 +113,12 @@ class Documents:
                 await self._discard(sorted(names.difference(parts.named_by(key, head.text))))
 
     async def _discard(self, names: Iterable[str]) -> None:
-        """A part that is left behind costs only room."""
+        """Gives up in an outage, since a part that is left behind costs only room."""
+        waiting = iter(names)
 
-        async def discard(name: str) -> None:
+        async def delete_in_turn() -> None:
             with suppress(Unavailable):
-                await self._state.delete(name)
+                for name in waiting:
+                    await self._state.delete(name)
 
-        await asyncio.gather(*map(discard, names))
+        await asyncio.gather(*(delete_in_turn() for _ in range(_DELETES_AT_ONCE)))
