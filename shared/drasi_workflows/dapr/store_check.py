@@ -39,6 +39,7 @@ _KNOWN = {
     "state.postgresql": _SQL,
     "state.redis": Traits(LARGE_VALUE_BYTES),
     "state.mongodb": Traits(LARGE_VALUE_BYTES),
+    "state.mysql": Traits(LARGE_VALUE_BYTES),
     "state.in-memory": Traits(LARGE_VALUE_BYTES),
 }
 
