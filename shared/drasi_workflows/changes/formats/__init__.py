@@ -15,7 +15,7 @@ from drasi_workflows.errors import Unusable
 __all__ = ["BOM", "MAX_DEPTH", "MAX_MESSAGE_BYTES", "decode"]
 
 _MAX_WRAPPERS = 4
-_LISTS_OF_ROWS = ("addedResults", "updatedResults", "deletedResults", "results")
+_LISTS_OF_ROWS = (*packed.LISTS_OF_ROWS, "results")
 _BARE_ROW = (
     "not a Drasi event: a bare row cannot tell an add from a delete. Use the packed format; on "
     f"drasi-server, return the row's time as changedAt and use the template {server.TEMPLATE}"
@@ -76,7 +76,9 @@ def _entry(parser: Parser, entry: Any, wrappers: int) -> list[Event]:
     except TooLarge:
         raise
     except Unusable as error:
-        return [Event(None, 0, 0, [], fault=str(error))]
+        flaws = parser.flaws
+        fault = flaws.refusal if flaws and flaws.reason_in(entry) else str(error)
+        return [Event(None, 0, 0, [], fault=fault)]
 
 
 def _unwrap(parser: Parser, document: dict[str, Any]) -> Any:

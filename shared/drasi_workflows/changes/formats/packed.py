@@ -5,6 +5,10 @@ from typing import Any
 import msgspec
 
 from drasi_workflows.changes.formats.event import Event, Natural, Pair, is_bootstrap_start
+from drasi_workflows.errors import Unusable
+
+LISTS_OF_ROWS = ("addedResults", "updatedResults", "deletedResults")
+_LISTS_BY_LETTERS = {name.lower(): name for name in LISTS_OF_ROWS}
 
 
 class _Packed(msgspec.Struct, rename="camel", gc=False):
@@ -25,6 +29,8 @@ def decode(document: dict[str, Any]) -> Event:
     event = Event(
         packed.query_id, sequence, packed.source_time_ms, pairs, sequence > 0 and not packed.partial
     )
+    if packed.added_results is None or packed.updated_results is None or packed.deleted_results is None:
+        _refuse_misspelt_lists(document)
     if "controlSignal" in document and isinstance(signal := document["controlSignal"], dict):
         event.begins_bootstrap = is_bootstrap_start(signal.get("kind"))
     for row in packed.deleted_results or ():
@@ -37,6 +43,14 @@ def decode(document: dict[str, Any]) -> Event:
     for row in packed.added_results or ():
         pairs.append((None, row))
     return event
+
+
+def _refuse_misspelt_lists(document: dict[str, Any]) -> None:
+    """Unknown names are ignored, which would drop the rows under `AddedResults` without a word."""
+    for name, rows in document.items():
+        right = _LISTS_BY_LETTERS.get(name.replace("_", "").strip().lower(), name)
+        if rows and right != name:
+            raise Unusable(f'not a Drasi event: it has rows under a misspelt name. Write it "{right}".')
 
 
 def encode(query: str, sequence: int, time_ms: int, pairs: list[Pair]) -> bytes:
