@@ -15,6 +15,7 @@ MAX_VALUES = 2_500_000
 # A string that is never closed runs to the end, so that no search goes over it twice.
 STRING = rb'"(?:[^"\\]++|\\.)*+"?'
 
+_ALL_BUT_MARKS = bytes(set(range(256)) - set(b",:{["))
 _strings = re.compile(STRING, re.DOTALL)
 _chunks = re.compile(rb'(?:[^"]++|%s){1,10000}+' % STRING, re.DOTALL).finditer
 
@@ -57,5 +58,6 @@ def outside_strings(text: bytes) -> Iterator[bytes]:
 
 
 def _values_in(text: bytes) -> int:
-    """Too many, if strings in the text hold these characters."""
-    return text.count(b",") + text.count(b":") + 2 * (text.count(b"{") + text.count(b"["))
+    """Too many, if strings in the text hold commas, colons or brackets."""
+    marks = text.translate(None, _ALL_BUT_MARKS)
+    return len(marks) + marks.count(b"{") + marks.count(b"[")

@@ -61,9 +61,14 @@ def _parse(text: bytes) -> Any:
         raise Unusable(f"not a Drasi event: it is no valid JSON ({detail})") from None
     except RecursionError:
         raise Unusable(TOO_DEEP) from None
-    if len(text) > 2 * MAX_DEPTH and text.count(b"{") + text.count(b"[") > MAX_DEPTH:
+    if len(text) > 2 * MAX_DEPTH and _may_be_too_deep(text):
         _check_depth(document)
     return document
+
+
+def _may_be_too_deep(text: bytes) -> bool:
+    # A message of many rows shows that in its beginning, which saves counting the rest.
+    return text.count(b"{", 0, 65_536) > MAX_DEPTH or text.count(b"{") + text.count(b"[") > MAX_DEPTH
 
 
 def _check_depth(document: Any) -> None:
