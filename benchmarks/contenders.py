@@ -11,7 +11,7 @@ import aiohttp
 from benchmarks import glue
 from benchmarks.track import PREFIX, configuration
 from drasi_workflows.dapr.sidecar import Sidecar
-from drasi_workflows.lanes.caller import CALLS_AT_ONCE
+from drasi_workflows.runtime.caller import CALLS_AT_ONCE
 from drasi_workflows.transports.pump import pump
 
 LIMIT = "bare engine calls"

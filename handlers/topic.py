@@ -6,9 +6,10 @@ from functools import partial
 
 import azure.functions as func
 
-from drasi_workflows import ConfigError, RetryLater
+from drasi_workflows import ConfigError
 from drasi_workflows.config import settings
-from drasi_workflows.transports.redis_streams import PubSub, outlast
+from drasi_workflows.runtime.redelivery import FUNCTIONS_TOPIC
+from drasi_workflows.transports.redis_streams import PubSub, repeat_while
 from handlers.current import current_reaction
 
 if not os.environ.get(settings.PUBSUB_NAME):
@@ -16,8 +17,6 @@ if not os.environ.get(settings.PUBSUB_NAME):
         f"{settings.TOPIC_NAME} is set, so set {settings.PUBSUB_NAME} to its Dapr pub/sub component."
     )
 
-# Far past Dapr's processingTimeout, after which it delivers again, and short of any function timeout.
-_LONGEST_HOLD_SECONDS = 240
 _pubsub = PubSub(os.environ[settings.PUBSUB_NAME])
 
 blueprint = func.Blueprint()
@@ -25,8 +24,9 @@ blueprint = func.Blueprint()
 
 @blueprint.dapr_topic_trigger("event", "%DRASI_PUBSUB_NAME%", "%DRASI_TOPIC_NAME%")
 async def on_topic_message(event: str) -> None:
-    handle = partial(current_reaction().handle, event)
+    handle = partial(current_reaction().handle, event, transport=FUNCTIONS_TOPIC)
     if await _pubsub.drops_hand_backs():
-        await asyncio.wait_for(outlast(RetryLater, handle), _LONGEST_HOLD_SECONDS)
+        # That is far past Dapr's processingTimeout, after which it delivers again.
+        await asyncio.wait_for(repeat_while(lambda _: True, handle), FUNCTIONS_TOPIC.holds_seconds)
     else:
         await handle()

@@ -34,6 +34,14 @@ class Unclear(Unavailable):
     """A call got no definite answer: it may have taken effect, or still may."""
 
 
+class AppUnavailable(Unavailable):
+    """Only the calls to one workflow app fail. Other queries' messages can go on."""
+
+
+class LaterFormat(RetryLater):
+    """A later release wrote a stored value, so a replica of that release must take the message."""
+
+
 class CannotPark(RetryLater):
     """Part of the message is bad, and there is no state store to park it in."""
 

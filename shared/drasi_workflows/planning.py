@@ -1,17 +1,40 @@
-"""What a set of messages would do, with no Dapr: as if all had arrived at once and workflows kept running."""
+"""What a set of messages would do, with no Dapr: as if all had arrived at once and workflows kept running.
 
-from collections import deque
-from collections.abc import Iterable, Iterator
+It runs the same executor as production, on records in memory and an engine in which every call succeeds.
+"""
 
-from drasi_workflows.changes.change import Change
+from collections.abc import Coroutine, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+from msgspec.structs import replace
+
 from drasi_workflows.changes.intake import take_in
 from drasi_workflows.config import Config, Query
+from drasi_workflows.core import calls, commands, reasons
+from drasi_workflows.core.frontier import Frontier
+from drasi_workflows.core.order import id_in_epoch
+from drasi_workflows.core.record import Position, Record
+from drasi_workflows.core.signals import (
+    Arrival,
+    CallOutcome,
+    Command,
+    Done,
+    Found,
+    Input,
+    Misplaced,
+    Moment,
+    Perform,
+)
+from drasi_workflows.core.steps import Cancel, Park, Raise, Skip, Start, Step, Terminate, decision_of
 from drasi_workflows.dapr.api import Status
 from drasi_workflows.decision import Decision
-from drasi_workflows.ledger import actions, positions, rules, steps
-from drasi_workflows.ledger.record import FORMAT, Record, Step, Waiting
+from drasi_workflows.runtime.executor import Executor, InMemory, MayCall
 
+_ALL = Position(2**62, 0, 0)
 _LONG_AFTER_MS = 2**62
+_CHANGES_AT_ONCE = 256
 _RUNNING, _TERMINATED, _COMPLETED = (
     Status("RUNNING"),
     Status("TERMINATED", "past"),
@@ -21,74 +44,137 @@ _RUNNING, _TERMINATED, _COMPLETED = (
 
 def plan(config: Config, bodies: Iterable[bytes]) -> Iterator[Decision]:
     """In order per key."""
-    by_key: dict[str, dict[str, list[Waiting]]] = {id: {} for id in config.queries}
+    by_key: dict[str, dict[str, list[Arrival]]] = {id: {} for id in config.queries}
+    frontiers = {id: Frontier() for id in config.queries}
     for number, body in enumerate(bodies, 1):
         intake = take_in(config, body)
-        for query, change in intake.changes:
-            by_key[query.id].setdefault(change.key, []).append(Waiting(change, 0, 0, rules.ROUNDS_TO_CROSS))
+        for event in intake.events:
+            if frontier := frontiers.get(event.query or ""):
+                epoch = frontier.place(event) if event.sequence else 0
+                standing = frontier.standing(epoch, event.sequence) if event.whole else "new"
+                if event.sequence:
+                    frontier.note(epoch, event)
+                for change in event.changes:
+                    if epoch:
+                        change = replace(change, id=id_in_epoch(change, epoch))
+                    by_key[event.query or ""].setdefault(change.key, []).append(
+                        Arrival(change, epoch, standing)
+                    )
         for reject in intake.rejects:
             yield Decision(reject.query, reject.key, "park", reason=f"{reject.reason} (message {number})")
-    instances: dict[str | None, Status] = {}
+    engine = _PretendEngine()
     # Queries that start instances go first, so that those which share them find them.
     for query in sorted(config.queries.values(), key=lambda query: not query.starts):
-        plan_key = _plan_key if config.state_store else _plan_stateless_key
-        for key, waiting in by_key.pop(query.id).items():
-            yield from plan_key(query, Record(FORMAT, key), waiting, instances)
+        for key, arrivals in by_key.pop(query.id).items():
+            planner = _KeyPlanner(query, key, frontiers[query.id], engine)
+            _run_through(
+                planner.plan(arrivals) if config.state_store else planner.plan_without_store(arrivals)
+            )
+            yield from planner.decisions
 
 
-def _plan_key(
-    query: Query, record: Record, waiting: list[Waiting], instances: dict[str | None, Status]
-) -> Iterator[Decision]:
-    distinct = {entry.change.id: entry for entry in waiting}
-    copies: dict[str, int] = {}
-    if len(distinct) < len(waiting):
-        for entry in waiting:
-            copies[entry.change.id] = copies.get(entry.change.id, -1) + 1
-    duplicate = Decision(query.id, record.key, "skip", reason=positions.DUPLICATE)
-    queue = deque(positions.arrange(query, record, list(distinct.values())))
-    last: Change | None = None
-    while queue:
-        rules.advance(query, record, queue, _LONG_AFTER_MS, None)
-        record.batch = []
-        for step in _pretend(query, record, instances):
-            if copies and last and step.change.id != last.id:
-                yield from [duplicate] * copies.pop(last.id, 0)
-            last = step.change
-            yield steps.decision(query.id, step)
-    yield from [duplicate] * sum(copies.values())
+class _KeyPlanner:
+    def __init__(self, query: Query, key: str, frontier: Frontier, engine: "_PretendEngine") -> None:
+        self.decisions: list[Decision] = []
+        self._query = query
+        self._executor = Executor(query, InMemory(key), engine, self._report)
+        self._moment = Moment(0, "plan", frontier, {}, settled_up_to=_ALL, overdue_up_to=_ALL)
+        self._copies: dict[str, int] = {}
+        self._last_id = ""
+
+    async def plan(self, arrivals: list[Arrival]) -> None:
+        distinct: dict[str, Arrival] = {}
+        for arrival in arrivals:
+            if distinct.setdefault(arrival.change.id, arrival) is not arrival:
+                self._copies[arrival.change.id] = self._copies.get(arrival.change.id, 0) + 1
+        self._moment.in_hand = {id: arrival.change for id, arrival in distinct.items()}
+        arrivals = list(distinct.values())
+        if len(arrivals) > _CHANGES_AT_ONCE:
+            arrivals = _roughly_in_order(arrivals)
+        for start in range(0, len(arrivals), _CHANGES_AT_ONCE):
+            some = arrivals[start : start + _CHANGES_AT_ONCE]
+            while some:
+                epochs = {effect.id: effect.epoch for effect in await self._advance(some)}
+                some = [
+                    Arrival(each.change, epochs[each.change.id]) for each in some if each.change.id in epochs
+                ]
+        if self._query.debounce_ms or self._query.delete_grace_ms:
+            self._moment.now_ms = _LONG_AFTER_MS
+            await self._advance([])
+        for id in list(self._copies):
+            self._report_copies(id, arrivals[0].change.key)
+
+    async def plan_without_store(self, arrivals: list[Arrival]) -> None:
+        for arrival in _roughly_in_order(arrivals):
+            await self._advance([Command(partial(commands.act_alone, self._query, change=arrival.change))])
+
+    async def _advance(self, inputs: Sequence[Input]) -> list[Misplaced]:
+        """Until nothing is left to do."""
+
+        def gather(_: Record) -> tuple[list[Input], Moment]:
+            return list(inputs), self._moment
+
+        _, effects = await self._executor.advance(gather)
+        inputs, misplaced = (), [effect for effect in effects if isinstance(effect, Misplaced)]
+        while effects and isinstance(effects[-1], Perform):
+            await self._executor.perform(effects[-1], bool)
+            _, effects = await self._executor.advance(gather)
+        return misplaced
+
+    def _report(self, step: Step) -> None:
+        if self._copies and step.change.id != self._last_id:
+            self._report_copies(self._last_id, step.change.key)
+        self._last_id = step.change.id
+        self.decisions.append(decision_of(self._query.id, step))
+
+    def _report_copies(self, id: str, key: str) -> None:
+        self.decisions += [
+            Decision(self._query.id, key, "skip", reason=reasons.DUPLICATE)
+        ] * self._copies.pop(id, 0)
 
 
-def _plan_stateless_key(
-    query: Query, record: Record, waiting: list[Waiting], instances: dict[str | None, Status]
-) -> Iterator[Decision]:
-    for entry in positions.arrange(query, record, waiting):
-        alone = Record(FORMAT, record.key)
-        actions.act(query, alone, entry.change)
-        for step in _pretend(query, alone, instances):
-            yield steps.decision(query.id, step)
+def _roughly_in_order(arrivals: list[Arrival]) -> list[Arrival]:
+    """The core orders only what it is given at once. Time also orders across a reset that only a record shows."""
+    places = [(each.epoch, each.change.sequence, each.change.time_ms) for each in arrivals]
+    if all(earlier <= later for earlier, later in pairwise(places)):
+        return arrivals
+    return sorted(arrivals, key=lambda each: (each.epoch, each.change.time_ms, each.change.sequence))
 
 
-def _pretend(query: Query, record: Record, instances: dict[str | None, Status]) -> Iterator[Step]:
-    """Does the record's steps against an engine in which every call succeeds."""
-    while record.steps:
-        step = record.steps[0]
-        if not (step.done or step.kind == "park"):
-            status = instances.get(step.instance)
-            # An id that the query does not start belongs to the user's own app, which is taken to be running.
-            if (
-                status is None
-                and step.instance
-                and step.kind != "start"
-                and not (query.starts or step.fallback)
-            ):
-                status = _RUNNING
-            verdict = steps.judge([step], status)
-            if isinstance(verdict, steps.Edit):
-                steps.apply_edit(record, verdict)
-                continue
-            if verdict is steps.Verdict.WAIT:
-                instances[step.instance] = _COMPLETED
-                continue
-            if step.kind != "raise":
-                instances[step.instance] = _TERMINATED if step.kind == "terminate" else _RUNNING
-        yield record.steps.pop(0)
+class _PretendEngine:
+    def __init__(self) -> None:
+        self._instances: dict[str | None, Status] = {}
+
+    async def perform(
+        self, query: Query, steps: Sequence[Step], may_call: MayCall
+    ) -> tuple[int, CallOutcome]:
+        for count, step in enumerate(steps):
+            if not isinstance(step, Skip | Park) and (obstacle := self._call(query, step)):
+                return (count, Done()) if count else (1, obstacle)
+        return len(steps), Done()
+
+    def _call(self, query: Query, step: Start | Raise | Cancel | Terminate) -> Found | None:
+        instance = step.target.instance
+        status = self._instances.get(instance)
+        # An id that the query does not start belongs to the user's own app, which is taken to be running.
+        can_start = isinstance(step, Start) or query.starts or (isinstance(step, Raise) and step.fallback)
+        if status is None and instance and not can_start:
+            status = _RUNNING
+        verdict = calls.judge([step], status)
+        if verdict == "wait":
+            self._instances[instance] = _COMPLETED
+            return Found(_COMPLETED)
+        if isinstance(verdict, Found):
+            return verdict
+        if isinstance(step, Start | Terminate):
+            self._instances[instance] = _RUNNING if isinstance(step, Start) else _TERMINATED
+        return None
+
+
+def _run_through(work: Coroutine[Any, Any, None]) -> None:
+    """Nothing in a plan ever waits, so it needs no event loop."""
+    try:
+        work.send(None)
+    except StopIteration:
+        return
+    raise AssertionError("A plan waited for something.")

@@ -2,6 +2,7 @@
 
 import logging
 import time
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -34,7 +35,7 @@ def record_decision(decision: Decision, change_id: str | None, lag_ms: int | Non
     _decisions.add(1, {"query": query, "outcome": decision.outcome, "cause": decision.cause})
     if lag_ms is not None:
         _lag.record(max(lag_ms, 0) / 1000, {"query": query})
-    level = logging.WARNING if decision.outcome == "park" or decision.cause == "superseded" else logging.DEBUG
+    level = logging.WARNING if decision.outcome == "park" else logging.DEBUG
     if log.isEnabledFor(level):
         fields = {"query": query, "change": change_id, "outcome": decision.outcome, "reason": decision.reason}
         line = " ".join(f"{name}={value}" for name, value in fields.items() if value)
@@ -43,6 +44,13 @@ def record_decision(decision: Decision, change_id: str | None, lag_ms: int | Non
 
 def record_hand_back(query: str, error: Exception) -> None:
     _handed_back.add(1, {"query": query, "cause": type(error).__name__})
+
+
+def record_bug(error: Exception) -> str:
+    """Logs where it happened, but not its text, which may hold a row's values. Returns a reason to park with."""
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    log.error("An internal error, %s. Please report it.\n%s", type(error).__name__, frames)
+    return f"internal error: {type(error).__name__}. The log says where. Please report it."
 
 
 def parent_of(traceparent: str | None) -> Parent:

@@ -1,4 +1,4 @@
-"""The wall clock, pauses between tries, and pacing."""
+"""The wall clock and the stopwatch, pauses between tries, and pacing."""
 
 import asyncio
 import random
@@ -17,6 +17,11 @@ _TRIES = 4
 
 def now_ms() -> int:
     return time.time_ns() // 1_000_000
+
+
+def stopwatch() -> float:
+    """Seconds on a clock that never jumps. Every wait is measured with it."""
+    return asyncio.get_running_loop().time()
 
 
 def iso_time(time_ms: int) -> str:
@@ -46,23 +51,56 @@ async def retried(call: Callable[[], Awaitable[T]]) -> T:
     return await call()
 
 
+class Alarm:
+    """Lets one task sleep until a time on the stopwatch, or until another task rings."""
+
+    __slots__ = ("_has_rung", "_sleep")
+
+    def __init__(self) -> None:
+        self._has_rung = False
+        self._sleep: asyncio.Future[None] | None = None
+
+    def ring(self) -> None:
+        self._has_rung = True
+        self._wake()
+
+    def reset(self) -> None:
+        self._has_rung = False
+
+    async def wait(self, until: float) -> bool:
+        """Whether it has rung since the last `reset`."""
+        if not self._has_rung:
+            loop = asyncio.get_running_loop()
+            # A timer may fire a hair early, and its sleeper must then find that the time has come.
+            timer = loop.call_at(max(until, loop.time()) + 0.0005, self._wake)
+            self._sleep = loop.create_future()
+            try:
+                await self._sleep
+            finally:
+                timer.cancel()
+        return self._has_rung
+
+    def _wake(self) -> None:
+        if self._sleep and not self._sleep.done():
+            self._sleep.set_result(None)
+
+
 class Pacer:
     """Spaces turns evenly."""
 
-    def __init__(self, per_second: float | None, clock: Clock, longest_ms: float = 3_000) -> None:
-        self._longest_ms = longest_ms
-        self._interval_ms = 1000 / per_second if per_second else 0
-        self._clock = clock
-        self._next_ms = 0.0
+    def __init__(self, per_second: float | None, longest_seconds: float = 3) -> None:
+        self._longest_seconds = longest_seconds
+        self._interval = 1 / per_second if per_second else 0
+        self._next = 0.0
 
     async def take_turn(self) -> bool:
         """False, at once, if the turn is so far off that the message should wait on its queue."""
-        if not self._interval_ms:
+        if not self._interval:
             return True
-        now = self._clock()
-        turn = max(self._next_ms, now)
-        if turn - now > self._longest_ms:
+        now = stopwatch()
+        turn = max(self._next, now)
+        if turn - now > self._longest_seconds:
             return False
-        self._next_ms = turn + self._interval_ms
-        await asyncio.sleep((turn - now) / 1000)
+        self._next = turn + self._interval
+        await asyncio.sleep(turn - now)
         return True

@@ -73,6 +73,12 @@ def test_a_file_of_tiny_rows_is_refused_cheaply_and_the_next_message_goes_on(tmp
     assert [step["outcome"] for step in planned_cheaply(tmp_path, document(), messages)] == ["park", "start"]
 
 
+@pytest.mark.parametrize(("message", "entry"), [(PACKED, b"\n{}"), (["<many>"], b'"",""')])
+def test_a_file_of_millions_of_lines_or_strings_is_refused_cheaply(tmp_path, message, entry):
+    (step,) = planned_cheaply(tmp_path, document(), filled(message, entry, 2**21))
+    assert step["reason"].startswith("too large")
+
+
 def test_the_largest_messages_that_the_manual_promises_are_taken_in():
     wide = [dict.fromkeys("abcdefghijklmnopqrstu", 0) | row(id) for id in range(50_000)]
     updates = [

@@ -5,8 +5,8 @@ import pytest
 
 from drasi_workflows import ConfigError, RetryLater
 from drasi_workflows.errors import CannotPark, Unavailable, Unclear
-from drasi_workflows.lanes.caller import CALLS_AT_ONCE
 from drasi_workflows.operations.explain import explain
+from drasi_workflows.runtime.caller import CALLS_AT_ONCE
 from tests.support.fakes import FakeConnection, FakeEngine, FakeState
 from tests.support.messages import EPOCH_MS, document, history, packed, row
 from tests.support.planned import Bench, planned

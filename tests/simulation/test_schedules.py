@@ -2,9 +2,9 @@ import logging
 from collections import Counter
 
 import pytest
-
 from drasi_workflows.lanes import lane
 from drasi_workflows.ledger import positions, rules, steps
+
 from tests.simulation.scenario import FAULTS
 from tests.simulation.verdict import simulate
 

@@ -5,8 +5,8 @@ from collections import Counter
 from itertools import groupby
 
 import msgspec
-
 from drasi_workflows.ledger.record import Record
+
 from tests.simulation.oracle import Oracle
 from tests.simulation.scenario import Scenario
 from tests.simulation.world import World

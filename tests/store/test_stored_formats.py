@@ -4,12 +4,13 @@ import json
 from pathlib import Path
 
 from drasi_workflows.changes.intake import take_in
+from drasi_workflows.core import actions
+from drasi_workflows.core.record import Record
 from drasi_workflows.dapr.state import Stored
-from drasi_workflows.ledger import actions
-from drasi_workflows.ledger.record import FORMAT, Record
 from drasi_workflows.operations.explain import explain
 from drasi_workflows.operations.retry import retry
 from drasi_workflows.store import codec
+from drasi_workflows.store.documents import Document
 from tests.support.fakes import Run
 from tests.support.messages import document, history, row
 from tests.support.planned import Bench
@@ -59,10 +60,10 @@ async def test_its_parked_entries_can_be_read_and_retried():
 
 
 def test_a_large_row_stands_in_its_record_once_and_comes_back_everywhere():
-    query, record = Bench(document()).query, Record(FORMAT, "1")
+    query, record = Bench(document()).query, Record("1")
     rows = [row(1, version, note=str(version) * 5000) for version in range(2)]
     for body in history(*rows):
         actions.act(query, record, take_in(Bench(document()).reaction.config, body).changes[0][1])
     text = codec.encode_record(record)
     assert text.count(rows[1]["note"]) == 1
-    assert codec.decode_record("key", text) == record
+    assert codec.decode_record("key", Document(text, None)) == record

@@ -91,7 +91,7 @@ def with_ledger(config: "Config", work: Callable[["Reaction"], Awaitable[T]]) ->
     async def connected() -> T:
         reaction = Reaction(config)
         try:
-            assert reaction.lanes
+            assert reaction.ledger
             await reaction.check()
             return await work(reaction)
         finally:

@@ -99,7 +99,7 @@ def retry(
     from drasi_workflows.operations import retry as operation
 
     counts = _for_each(ids, all, query, config, json, operation.retry)
-    raise typer.Exit(ExitCode.PARKED if counts["parked again"] else ExitCode.DONE)
+    raise typer.Exit(ExitCode.PARKED if counts["parked again"] or counts["kept"] else ExitCode.DONE)
 
 
 @app.command()
@@ -162,7 +162,7 @@ async def _chosen(reaction: "Reaction", ids: list[str] | None, query: str | None
             raise InputError(
                 f"Nothing is parked as {quoted(unknown[0])}. `drasi-workflows parked list` shows the ids."
             )
-        for entry in sorted(filter(None, found.values()), key=lambda entry: entry.turn):
+        for entry in sorted(filter(None, found.values()), key=lambda entry: entry.ordinal):
             yield entry
         return
     async with aclosing(parked.entries()) as entries:

@@ -28,6 +28,7 @@ _ADVICE = {
     "newer": "left alone: the ledger changed after this result was taken",
     "busy": "left alone: its own changes are under way",
     "no instance": "left alone: its workflow was purged, or never started",
+    "damaged": "left alone: its record cannot be read, so restore it or erase it with `forget`",
     "not unique": "left alone: several rows have this key, so KeyField needs another column",
 }
 

@@ -5,8 +5,9 @@ import signal
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -15,6 +16,8 @@ from drasi_workflows.errors import InputError
 from drasi_workflows.transports import IN_FLIGHT, PATIENCE_SECONDS
 
 if TYPE_CHECKING:
+    import asyncio
+
     from drasi_workflows.decision import Decision
     from drasi_workflows.runtime.reaction import Reaction
 
@@ -59,7 +62,9 @@ def run(
     reaction = Reaction(loaded, observers=[observe])
     if queue or listen:
         return asyncio.run(_serve(reaction, queue, listen, host, listen or health_port, in_flight))
-    asyncio.run(_run_files(reaction, files, in_flight, wait))
+    if not asyncio.run(_run_files(reaction, files, in_flight, wait)):
+        print(f"Stopped: {tally(counts)}. Run it again to go on.", file=sys.stderr)
+        raise typer.Exit(128 + signal.SIGTERM)
     print(f"Done: {tally(counts)}.", file=sys.stderr if json else sys.stdout)
     if counts["park"]:
         kept = (
@@ -71,12 +76,31 @@ def run(
     raise typer.Exit(ExitCode.PARKED if counts["park"] else ExitCode.DONE)
 
 
-async def _run_files(reaction: "Reaction", files: Sequence[Path], in_flight: int, patience: float) -> None:
+async def _run_files(reaction: "Reaction", files: Sequence[Path], in_flight: int, patience: float) -> bool:
+    """False if SIGTERM stopped it. The calls that were under way are then recorded, so that none is repeated."""
+    import asyncio
+
+    from drasi_workflows.runtime.redelivery import FILES
     from drasi_workflows.transports.files import stream_messages
     from drasi_workflows.transports.pump import pump
 
     async with reaction:
-        await pump(stream_messages(files), reaction.handle, in_flight=in_flight, patience_seconds=patience)
+        handle = partial(reaction.handle, transport=FILES)
+        work = asyncio.create_task(
+            pump(stream_messages(files), handle, in_flight=in_flight, patience_seconds=patience)
+        )
+        _cancel_on_sigterm(work)
+        try:
+            await work
+        except asyncio.CancelledError:
+            if (this := asyncio.current_task()) and this.cancelling():
+                raise
+            return False
+    return True
+
+
+def _cancel_on_sigterm(task: "asyncio.Task[Any]") -> None:
+    signal.signal(signal.SIGTERM, lambda *_: task.done() or task.get_loop().call_soon_threadsafe(task.cancel))
 
 
 async def _serve(
@@ -89,9 +113,9 @@ async def _serve(
     from drasi_workflows.config import settings
     from drasi_workflows.transports import server
 
-    loop, this = asyncio.get_running_loop(), asyncio.current_task()
+    this = asyncio.current_task()
     assert this
-    signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(this.cancel))
+    _cancel_on_sigterm(this)
     routes = server.health_routes(reaction)
     if listen:
         pubsub = (

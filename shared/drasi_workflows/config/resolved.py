@@ -16,7 +16,7 @@ IfMissing = Literal["Skip", "Start", "Park"]
 
 STARTING = ("StartWorkflow", "RestartWorkflow")
 ENDING = ("TerminateWorkflow", "CancelWorkflow")
-MAIN_SLOT = ""
+MAIN_ROLE = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,8 +34,8 @@ class Action:
     place: str
     """Where it is written, such as `UpdatedAction[1]`."""
     workflow: str | None
-    slot: str
-    """Which of a row's instances it means: MAIN_SLOT, or the action's own WorkflowName."""
+    role: str
+    """Which of a row's instances it means: MAIN_ROLE, or the action's own WorkflowName."""
     id_prefix: str
     by_key: bool
     follows_start: bool
@@ -61,7 +61,7 @@ class Query:
     ignored: frozenset[str]
     actions: dict[Op, tuple[Action, ...]]
     starts: dict[str, Action]
-    """The first starting action of each slot."""
+    """The first starting action of each role."""
     inbox: bool
     route: Route
     settle_ms: int | None

@@ -12,7 +12,7 @@ from drasi_workflows.config.document import (
     Transform,
 )
 from drasi_workflows.config.expressions import Expression
-from drasi_workflows.config.resolved import MAIN_SLOT, STARTING, Action, Config, Query, Route
+from drasi_workflows.config.resolved import MAIN_ROLE, STARTING, Action, Config, Query, Route
 from drasi_workflows.config.sections import Mistake
 from drasi_workflows.rows import Op
 
@@ -72,7 +72,7 @@ def _query(reaction: str, id: str, section: QuerySection, properties: Properties
         key_fields=section.key_field,
         ignored=frozenset(section.ignore_fields),
         actions=actions,
-        starts={action.slot: action for action in reversed(starting)},
+        starts={action.role: action for action in reversed(starting)},
         inbox=section.inbox,
         route=Route(routed.workflow_binding, routed.workflow_app_id),
         settle_ms=tuned("settle"),
@@ -108,7 +108,7 @@ def _action(
         index=index,
         place=place,
         workflow=workflow,
-        slot=MAIN_SLOT if workflow == query.workflow_name else workflow or MAIN_SLOT,
+        role=MAIN_ROLE if workflow == query.workflow_name else workflow or MAIN_ROLE,
         id_prefix=prefix,
         by_key=strategy == "ResultKey",
         follows_start=strategy == "Random" or any(_ids([s, *parents]) == (strategy, prefix) for s in starts),

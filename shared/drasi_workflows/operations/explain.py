@@ -5,8 +5,9 @@ from typing import Any
 
 from drasi_workflows.changes.keys import key_id
 from drasi_workflows.config import Query
-from drasi_workflows.ledger.positions import DUPLICATE
-from drasi_workflows.ledger.record import Instance, Record
+from drasi_workflows.core.reasons import DUPLICATE
+from drasi_workflows.core.record import Instance, Record
+from drasi_workflows.core.steps import Step, decision_of
 from drasi_workflows.runtime.reaction import Reaction
 from drasi_workflows.store.ledger import record_name
 from drasi_workflows.timing import iso_time
@@ -29,18 +30,10 @@ async def explain(reaction: Reaction, query: Query, key: str) -> dict[str, Any]:
         "known": document is not None,
         "summary": _summary(record, document is not None, described, parked),
         "row": record.row,
-        "sequence": record.sequence,
+        "sequence": record.position.sequence,
         "instances": described,
-        "waiting": [
-            {
-                "change": w.change.id,
-                "op": w.change.op,
-                "sequence": w.change.sequence,
-                "since": iso_time(w.round_ms),
-            }
-            for w in record.waiting
-        ],
-        "steps": [{"change": s.change.id, "outcome": s.kind, "instanceId": s.instance} for s in record.steps],
+        "waiting": _waiting(record),
+        "steps": [_step(query, step) for step in record.steps],
         "decisions": [
             {
                 "at": iso_time(note.at_ms),
@@ -53,13 +46,17 @@ async def explain(reaction: Reaction, query: Query, key: str) -> dict[str, Any]:
             }
             for note in record.notes
         ],
-        "gaps": [{"after": s.start[0], "before": s.end[0]} for s in record.stretches if s.kind == "gap"],
+        "gaps": [
+            {"after": gap.start.sequence, "before": gap.end.sequence}
+            for gap in record.gaps
+            if not gap.chained
+        ],
         "parked": parked,
     }
 
 
 async def _instance(reaction: Reaction, query: Query, instance: Instance) -> dict[str, Any]:
-    status = await reaction.services.callers[query.route].status(instance.id)
+    status = await reaction.status(query, instance.id)
     failed = status and status.failure_type
     return {
         "instanceId": instance.id,
@@ -82,6 +79,24 @@ async def _parked(reaction: Reaction, query: Query, key: str) -> list[dict[str, 
     return found
 
 
+def _waiting(record: Record) -> list[dict[str, Any]]:
+    held = (
+        [(record.held.change.id, record.held.change, record.position, record.held.since_ms)]
+        if record.held
+        else []
+    )
+    return [
+        {"change": id, "op": change and change.op, "sequence": position.sequence, "since": iso_time(since_ms)}
+        for id, change, position, since_ms in held
+        + [(w.id, w.change, w.position, w.arrived_ms) for w in record.waiting]
+    ]
+
+
+def _step(query: Query, step: Step) -> dict[str, Any]:
+    decision = decision_of(query.id, step)
+    return {"change": step.change.id, "outcome": decision.outcome, "instanceId": decision.instance_id}
+
+
 def _summary(
     record: Record, known: bool, instances: list[dict[str, Any]], parked: list[dict[str, str]]
 ) -> str:
@@ -89,14 +104,14 @@ def _summary(
         return f"{len(parked)} of its changes are parked. The first: {parked[0]['reason']}"
     if record.steps:
         return "A handler is making its workflow calls. If that one has died, the next message finishes them."
-    if record.waiting:
+    if record.waiting or record.held:
         return "Its changes are waiting: for an earlier one, for Settle, or for Debounce or DeleteGrace."
     if not known:
         return (
             "No change of this row has reached the ledger. Its message may still be queued, or parked with no "
             "usable key (`parked list`). If it was lost, `reconcile` starts what is missing."
         )
-    present = record.row is not None or record.forgotten
+    present = record.row is not None or record.forgotten is not None
     where = "The row is in the result" if present else "The row has left the result"
     if found := [instance for instance in instances if instance["status"] != "NOT_FOUND"]:
         return f"{where}. " + " ".join(

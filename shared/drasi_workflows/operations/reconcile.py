@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from drasi_workflows.config import Query
+from drasi_workflows.core import commands
+from drasi_workflows.core.record import Record
 from drasi_workflows.decision import Decision
-from drasi_workflows.ledger import repairs
-from drasi_workflows.ledger.record import Record
+from drasi_workflows.errors import Damaged
 from drasi_workflows.operations.result_set import ResultSet
 from drasi_workflows.rows import Row
 from drasi_workflows.runtime.reaction import Reaction
@@ -31,7 +32,7 @@ class Remedies:
 class Finding(NamedTuple):
     key: str
     state: str
-    """A `Difference`, or "failed", "no instance" or "not unique"."""
+    """A `Difference`, or "failed", "no instance", "not unique" or "damaged"."""
     done: list[Decision]
 
 
@@ -46,11 +47,10 @@ class Reconciler:
 
     def __init__(self, reaction: Reaction, query: Query, result: ResultSet, remedies: Remedies) -> None:
         self._reaction = reaction
-        self._lanes = reaction.lanes
         self._query = query
         self._result = result
         self._remedies = remedies
-        self._pacer = Pacer(remedies.per_second, reaction.services.clock, longest_ms=float("inf"))
+        self._pacer = Pacer(remedies.per_second, longest_seconds=float("inf"))
 
     async def run(self, report: Callable[[Finding], None]) -> None:
         async def examine(job: _Job) -> None:
@@ -63,7 +63,7 @@ class Reconciler:
         for key, row in self._result.rows():
             yield _Job(record_name(self._query, key), key, row)
         examined = self._result.names
-        async for name in self._lanes.ledger.names(self._query):
+        async for name in self._reaction.ledger.names(self._query):
             if name not in examined:
                 examined.add(name)
                 yield _Job(name, "", None)
@@ -71,7 +71,10 @@ class Reconciler:
     async def _examine(self, job: _Job) -> Finding | None:
         if job.row is not None and job.key in self._result.repeated:
             return Finding(job.key, "not unique", [])
-        record, _ = await self._lanes.ledger.load(job.name, job.key)
+        try:
+            record, _ = await self._reaction.ledger.load(job.name, job.key)
+        except Damaged:
+            return Finding(job.key, "damaged", [])
         state = self._difference(record, job.row)
         if state == "in step":
             return None if job.row is None else await self._examine_instances(record)
@@ -85,35 +88,35 @@ class Reconciler:
             if self._difference(current, job.row) in (
                 ("missing", "changed", "gone") if mending else ("missing",)
             ):
-                repairs.take_row(
+                commands.take_row(
                     self._query, current, job.row, self._result.snapshot, adopt=self._remedies.adopt
                 )
 
         if not adopting:
             await self._pacer.take_turn()
-        return Finding(record.key, state, await self._lanes.repair(self._query, record.key, mend))
+        return Finding(record.key, state, await self._reaction.command(self._query, record.key, mend))
 
     async def _examine_instances(self, record: Record) -> Finding:
-        caller, clock = self._reaction.services.callers[self._query.route], self._reaction.services.clock
         state, failed = "in step", {}
-        for slot, instance in record.instances.items():
+        for role, instance in record.instances.items():
             if instance.current:
-                status = await caller.status(instance.id)
+                status = await self._reaction.status(self._query, instance.id)
                 if status is None:
                     state = "no instance"
                 elif status.state == "FAILED":
-                    failed[slot] = instance.id
+                    failed[role] = instance.id
 
         def start_again(current: Record) -> None:
-            for slot, id in failed.items():
-                repairs.start_again(self._query, current, slot, id, clock())
+            commands.start_again(self._query, current, failed, self._reaction.services.clock())
 
         if failed and self._remedies.retry_failed:
             await self._pacer.take_turn()
             return Finding(
-                record.key, "failed", await self._lanes.repair(self._query, record.key, start_again)
+                record.key, "failed", await self._reaction.command(self._query, record.key, start_again)
             )
         return Finding(record.key, "failed" if failed else state, [])
 
-    def _difference(self, record: Record, row: Row | None) -> repairs.Difference:
-        return repairs.difference(self._query, record, row, self._result.snapshot, self._result.source_ms)
+    def _difference(self, record: Record, row: Row | None) -> commands.Difference:
+        return commands.difference(
+            self._query, record, row, self._result.snapshot, source_ms=self._result.source_ms
+        )

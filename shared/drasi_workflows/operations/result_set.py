@@ -16,8 +16,8 @@ from yarl import URL
 from drasi_workflows.changes.formats import BOM, MAX_DEPTH
 from drasi_workflows.changes.keys import key_of
 from drasi_workflows.config import Query
+from drasi_workflows.core.record import Snapshot
 from drasi_workflows.errors import InputError, Unusable
-from drasi_workflows.ledger.record import Snapshot
 from drasi_workflows.rows import Row
 from drasi_workflows.store.ledger import record_name
 from drasi_workflows.text import printable

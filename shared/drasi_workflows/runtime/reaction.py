@@ -1,34 +1,29 @@
-"""The one loop: decode a message, bring its changes to their lanes, park the rest, and answer."""
+"""Takes a message apart, brings its changes to their keys' workers, parks the rest, and answers."""
 
 import asyncio
 import os
-from collections.abc import Awaitable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Self
+from typing import NoReturn, Self
 
 from drasi_workflows import telemetry
-from drasi_workflows.changes.change import Change
-from drasi_workflows.changes.intake import Intake, Reject, take_in
+from drasi_workflows.changes.intake import Reject, take_in
 from drasi_workflows.config import Config, Query, load_file
 from drasi_workflows.config.settings import DaprSettings
+from drasi_workflows.core.record import Record
+from drasi_workflows.dapr.api import Status
 from drasi_workflows.dapr.connection import Connection, DaprConnection
 from drasi_workflows.decision import Decision, Observer
-from drasi_workflows.errors import CannotPark, ConfigError, DrasiWorkflowsError, RetryLater, Unavailable
-from drasi_workflows.lanes.caller import Caller
-from drasi_workflows.lanes.keyed import Lanes
-from drasi_workflows.lanes.services import Services
-from drasi_workflows.lanes.stateless import StatelessLanes, cannot_park
+from drasi_workflows.errors import ConfigError, Unavailable
+from drasi_workflows.runtime.caller import Caller
+from drasi_workflows.runtime.dispatch import Dispatcher, cannot_park
 from drasi_workflows.runtime.redelivery import LIBRARY, Transport
+from drasi_workflows.runtime.services import Places, Services
+from drasi_workflows.runtime.shared_frontier import SharedFrontier
 from drasi_workflows.store.documents import Documents
 from drasi_workflows.store.ledger import Ledger
-from drasi_workflows.store.parked import Parked, ParkedList
-from drasi_workflows.timing import Clock, Pacer, now_ms
-
-# A larger message is worked off in slices, which bounds memory and the length of any lane.
-_CHANGES_AT_ONCE = 1024
-_CLOSE_SECONDS = 5
-
-_Failure = DrasiWorkflowsError | None
+from drasi_workflows.store.parked import ParkedList
+from drasi_workflows.timing import Clock, Pacer, now_ms, stopwatch
 
 
 class Reaction:
@@ -44,19 +39,17 @@ class Reaction:
     ) -> None:
         self.config = config
         self._connection = connection or DaprConnection(DaprSettings.from_environment())
-        pacer = Pacer(config.max_starts_per_second, clock)
+        pacer = Pacer(config.max_starts_per_second)
         routes = {query.route for query in config.queries.values()}
-        callers = {route: Caller(self._connection.engine(route), pacer, clock) for route in routes}
-        self.services = Services(callers, clock, observers)
-        self._stateless = StatelessLanes(self.services)
-        self._lanes: Lanes | None = None
+        self.services = Services(
+            callers={route: Caller(self._connection.engine(route), pacer) for route in routes},
+            places={route: Places() for route in routes},
+            clock=clock,
+            observers=observers,
+        )
         if config.state_store:
-            # While lanes queue for the engine, the store's calls can wait to fill up at no cost.
-            documents = Documents(
-                self._connection.state(config.state_store),
-                has_slack=lambda: any(caller.is_saturated for caller in callers.values()),
-            )
-            self._lanes = Lanes(config, self.services, documents)
+            self._open_store(config.state_store)
+        self._dispatcher = Dispatcher(config, self.services)
         self._checked = False
         self._checking: asyncio.Task[None] | None = None
 
@@ -79,11 +72,11 @@ class Reaction:
         await self.close()
 
     async def close(self) -> None:
+        """Calls that are under way may finish, and their results are stored. No new ones begin."""
         if self._checking:
             self._checking.cancel()
             await asyncio.gather(self._checking, return_exceptions=True)
-        if self._lanes:
-            await self._lanes.close(_CLOSE_SECONDS)
+        await self._dispatcher.close()
         await self._connection.close()
 
     async def check(self) -> None:
@@ -92,95 +85,82 @@ class Reaction:
             self._checking = asyncio.create_task(self._check())
         await asyncio.shield(self._checking)
 
-    @property
-    def lanes(self) -> Lanes:
-        """For the operators' commands."""
-        if self._lanes is None:
-            raise ConfigError(
-                f"{self.config.source}: this needs a ledger. Set StateStoreName under spec.properties."
-            )
-        return self._lanes
-
-    @property
-    def ledger(self) -> Ledger:
-        return self.lanes.ledger
-
-    @property
-    def parked(self) -> ParkedList:
-        return self.lanes.parked
-
     async def handle(
         self, body: bytes | str, *, traceparent: str | None = None, transport: Transport = LIBRARY
     ) -> None:
         """Returns when every change in the message is applied, skipped or parked. Only then acknowledge it.
 
-        Raises RetryLater to hand the message back.
+        Raises RetryLater to hand the message back. `transport` says how long such a message can stay away.
         """
         intake = take_in(
             self.config, body if isinstance(body, bytes) else body.encode(errors="surrogatepass")
         )
         if not self._checked:
-            await self.check()
+            await self._check_despite_outage(transport.holds_seconds)
         parent = telemetry.parent_of(intake.traceparent or traceparent)
-        in_order = transport.direct and all(event.sent_in_order for event in intake.events)
-        failures: list[_Failure] = []
-        for start in range(0, len(intake.changes) or 1, _CHANGES_AT_ONCE):
-            some = intake.changes[start : start + _CHANGES_AT_ONCE]
-            answers = [
-                self._offer(query, change, parent, in_order, transport.serial) for query, change in some
-            ]
-            if start + _CHANGES_AT_ONCE >= len(intake.changes) and not any(failures):
-                self._see(intake)
-            failures += [await answer for answer in answers]
-            if any(isinstance(failure, Unavailable) for failure in failures[start:]):
-                break
-        else:
-            for start in range(0, len(intake.rejects), _CHANGES_AT_ONCE):
-                failures += await asyncio.gather(
-                    *map(self._park, intake.rejects[start : start + _CHANGES_AT_ONCE])
-                )
-        if any(failures):
-            worst = min(filter(None, failures), key=_mildness)
+        if failure := await self._dispatcher.handle(intake, transport, parent):
             # One error answers many messages. Each raises its own copy, or they would share a traceback.
-            raise type(worst)(*worst.args)
+            raise type(failure)(*failure.args)
 
     async def park(self, body: bytes, reason: str) -> None:
         """Parks a whole message, such as one that the transport has given up on."""
-        if failure := await self._park(Reject(reason, body)):
-            raise failure
+        await self.services.park(Reject(reason, body))
+        if not self.config.state_store:
+            raise cannot_park(reason)
+
+    # For the operators' commands.
+
+    @property
+    def ledger(self) -> Ledger:
+        return self.services.ledger or self._lacks_store()
+
+    @property
+    def parked(self) -> ParkedList:
+        return self.services.parked or self._lacks_store()
+
+    async def command(self, query: Query, key: str, edit: Callable[[Record], object]) -> list[Decision]:
+        """Edits the record once it has no steps, and does the steps that result. `edit` may run twice."""
+        return await self._dispatcher.command(query, key, edit)
+
+    async def status(self, query: Query, instance: str) -> Status | None:
+        """Of one of the query's workflow instances."""
+        return await self.services.callers[query.route].status(instance)
+
+    def _lacks_store(self) -> NoReturn:
+        raise ConfigError(
+            f"{self.config.source}: this needs a ledger. Set StateStoreName under spec.properties."
+        )
+
+    def _open_store(self, name: str) -> None:
+        services, state = self.services, self._connection.state(name)
+        # While keys queue for the engine, the store's calls can wait to fill up at no cost.
+        documents = Documents(state, lambda: any(caller.is_saturated for caller in services.callers.values()))
+        ledger = services.ledger = Ledger(self.config, documents)
+        services.parked = ParkedList(self.config.name, documents)
+        apart = Documents(state)
+        for id, query in self.config.queries.items():
+            services.frontiers[id] = SharedFrontier(
+                ledger.frontier_key(query), with_records=documents, apart=apart
+            )
+
+    async def _check_despite_outage(self, seconds: float) -> None:
+        outage, deadline, has_failed = self.services.outage, stopwatch() + seconds, False
+        while not self._checked:
+            try:
+                await self.check()
+            except Unavailable as error:
+                if stopwatch() >= deadline:
+                    raise
+                telemetry.warn_now_and_then(str(error))
+                has_failed = True
+                await outage.wait_to_try_again(deadline)
+        if has_failed:
+            outage.end()
 
     async def _check(self) -> None:
         await self._connection.check(self.config)
-        if self._lanes:
-            await self._lanes.ledger.check_key_fields(self.config.queries.values())
+        if self.services.ledger:
+            await self.services.ledger.check_key_fields(self.config.queries.values())
+            if not self._checked:
+                await asyncio.gather(*(frontier.load() for frontier in self.services.frontiers.values()))
         self._checked = True
-
-    def _offer(
-        self, query: Query, change: Change, parent: telemetry.Parent, in_order: bool, serial: bool
-    ) -> Awaitable[_Failure]:
-        if self._lanes:
-            return self._lanes.offer(query, change, parent, in_order=in_order, serial=serial)
-        return asyncio.create_task(self._stateless.apply(query, change, parent))
-
-    def _see(self, intake: Intake) -> None:
-        if self._lanes:
-            for event in intake.events:
-                self._lanes.see(event)
-
-    async def _park(self, reject: Reject) -> _Failure:
-        if self._lanes:
-            try:
-                await self._lanes.parked.add(Parked.of_reject(reject, self.services.clock()))
-            except RetryLater as error:
-                return error
-        self.services.report(Decision(reject.query, reject.key, "park", reason=reject.reason))
-        return None if self._lanes else cannot_park(reject.reason.rstrip("."))
-
-
-def _mildness(error: DrasiWorkflowsError) -> int:
-    """CannotPark comes last: it tells the caller that nothing else in the message is unfinished."""
-    if isinstance(error, CannotPark):
-        return 3
-    if isinstance(error, Unavailable):
-        return 1
-    return 2 if isinstance(error, RetryLater) else 0

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from drasi_workflows.errors import CannotPark, RetryLater, Unavailable
+from drasi_workflows.errors import AppUnavailable, CannotPark, RetryLater, Unavailable
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -37,6 +37,11 @@ NATIVE_TOPIC = Transport(hides_seconds=75, holds_seconds=float("inf"), serial=Tr
 FUNCTIONS_HTTP = Transport(hides_seconds=600, holds_seconds=20, direct=True)
 
 _LONGEST_PAUSE_SECONDS = {CannotPark: 300, Unavailable: 10, RetryLater: 5}
+
+
+def holds_up_stream(error: RetryLater) -> bool:
+    """Whether every other message would fail alike, so that taking more would only bring them out of order."""
+    return isinstance(error, Unavailable) and not isinstance(error, AppUnavailable)
 
 
 def pause_seconds(error: RetryLater, deliveries: int) -> int:

@@ -1,58 +1,81 @@
-"""Stored values as text. A large row would stand in its record three times, so it is written once."""
+"""Stored values as text. Each is a JSON object whose `v` is the version of its format."""
 
 from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
+from drasi_workflows.core.record import Record
+from drasi_workflows.core.steps import Park, Skip, Step
 from drasi_workflows.decision import NO_PAYLOAD
-from drasi_workflows.errors import Unavailable
-from drasi_workflows.ledger.record import FORMAT, Record, Step
+from drasi_workflows.errors import Damaged, LaterFormat
+from drasi_workflows.store import format_1
+from drasi_workflows.store.documents import Document
 
 T = TypeVar("T")
 
+FORMAT = 2
+
 _LARGE_BYTES = 2048
 _encode = msgspec.json.Encoder().encode
+
+
+class _Versioned(msgspec.Struct, gc=False):
+    v: int
+
+
+class _StoredRecord(msgspec.Struct, omit_defaults=True, gc=False):
+    """A large row would stand in its record three times. The lists name the steps whose copy is left out."""
+
+    v: int
+    record: Record
+    after_is_row: list[int] = []
+    payload_is_after: list[int] = []
 
 
 def encode(value: object) -> str:
     return _encode(value).decode()
 
 
-def decode(kind: type[T], key: str, text: str) -> T:
+def decode(kind: type[T], key: str, document: Document) -> T:
     """Refuses what a later release wrote, rather than overwrite what it does not understand."""
     try:
-        value = msgspec.json.decode(text, type=kind)
+        if msgspec.json.decode(document.text, type=_Versioned).v > FORMAT:
+            raise LaterFormat(f"A later release wrote the state store's {key}. Upgrade this one.")
+        return msgspec.json.decode(document.text, type=kind)
     except msgspec.DecodeError:
-        value = None
-    if value is None or getattr(value, "v", FORMAT) > FORMAT:
-        raise Unavailable(
-            f"The state store's {key} is damaged, or a later release wrote it. Upgrade, or restore it."
-        )
-    return value
+        raise Damaged(f"The state store's {key} is not in the format that we wrote.", document) from None
 
 
 def encode_record(record: Record) -> str:
+    stored = _StoredRecord(FORMAT, record)
     if any(step.change.size > _LARGE_BYTES for step in record.steps):
         row = _encode(record.row)
-        record = replace(record, steps=[_without_copies(step, row) for step in record.steps])
-    return encode(record)
+        steps = [_without_copies(stored, index, step, row) for index, step in enumerate(record.steps)]
+        stored.record = replace(record, steps=steps)
+    return encode(stored)
 
 
-def decode_record(key: str, text: str) -> Record:
-    record = decode(Record, key, text)
-    for step in record.steps:
-        if step.after_is_row:
-            step.change.after, step.after_is_row = record.row, False
-        if step.payload_is_after:
-            step.payload, step.payload_is_after = msgspec.Raw(_encode(step.change.after)), False
-    return record
+def decode_record(key: str, document: Document) -> Record:
+    if decode(_Versioned, key, document).v == 1:
+        return format_1.migrate(decode(format_1.Record, key, document))
+    stored = decode(_StoredRecord, key, document)
+    steps = stored.record.steps
+    for index in stored.after_is_row:
+        steps[index].change.after = stored.record.row
+    for index in stored.payload_is_after:
+        steps[index] = replace(steps[index], payload=msgspec.Raw(_encode(steps[index].change.after)))
+    return stored.record
 
 
-def _without_copies(step: Step, row: bytes) -> Step:
+def _without_copies(stored: _StoredRecord, index: int, step: Step, row: bytes) -> Step:
     if step.change.after is None:
         return step
     after = _encode(step.change.after)
-    if bytes(step.payload) == after:
-        step = replace(step, payload=NO_PAYLOAD, payload_is_after=True)
-    return replace(step, change=replace(step.change, after=None), after_is_row=True) if after == row else step
+    if not isinstance(step, Park | Skip) and bytes(step.payload) == after:
+        step = replace(step, payload=NO_PAYLOAD)
+        stored.payload_is_after.append(index)
+    if after == row:
+        step = replace(step, change=replace(step.change, after=None))
+        stored.after_is_row.append(index)
+    return step

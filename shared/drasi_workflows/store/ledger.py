@@ -8,8 +8,8 @@ import msgspec
 
 from drasi_workflows.changes.change import digest
 from drasi_workflows.config import Config, Query
-from drasi_workflows.errors import ConfigError
-from drasi_workflows.ledger.record import FORMAT, Record
+from drasi_workflows.core.record import Record
+from drasi_workflows.errors import ConfigError, Damaged
 from drasi_workflows.store import codec
 from drasi_workflows.store.documents import Document, Documents
 from drasi_workflows.store.index import Index
@@ -19,11 +19,6 @@ from drasi_workflows.text import printable
 class Loaded(NamedTuple):
     record: Record
     document: Document | None
-
-    @property
-    def has_changed(self) -> bool:
-        stored = self.document.text if self.document else codec.encode_record(Record(FORMAT, self.record.key))
-        return codec.encode_record(self.record) != stored
 
 
 class _Keying(msgspec.Struct):
@@ -48,18 +43,27 @@ class Ledger:
         self._keyed: set[str] = set()
 
     async def load(self, name: str, key: str) -> Loaded:
+        """Raises Damaged if the record can never be read."""
         document = await self._documents.get(_record_key(name))
         if document is None:
-            return Loaded(Record(FORMAT, key), None)
-        return Loaded(codec.decode_record(_record_key(name), document.text), document)
+            return Loaded(Record(key), None)
+        return Loaded(codec.decode_record(_record_key(name), document), document)
 
-    async def save(self, query: Query, name: str, record: Record, replacing: Document | None) -> bool:
+    async def save(self, query: Query, name: str, loaded: Loaded) -> bool:
+        """False if another handler has written the record since it was loaded."""
+        record, replacing = loaded
+        text = codec.encode_record(record)
+        if text == (replacing.text if replacing else codec.encode_record(Record(record.key))):
+            return True
         if replacing is None:
             if query.id not in self._keyed:
                 await self._note_key_fields(query)
             # Listed first, so that no crash leaves a record that `reconcile` cannot find.
             await self._index.add(self._tags[query.id][:8] + name)
-        return await self._documents.put(_record_key(name), codec.encode_record(record), replacing)
+        return await self._documents.put(_record_key(name), text, replacing)
+
+    async def erase(self, name: str, damaged: Damaged) -> None:
+        await self._documents.delete(_record_key(name), damaged.document)
 
     async def names(self, query: Query) -> AsyncIterator[str]:
         """Of the query's records. A name may come twice, or have no record."""
@@ -76,7 +80,7 @@ class Ledger:
         key = self._keying_key(query)
         if not (document := await self._documents.get(key)):
             return
-        stored = codec.decode(_Keying, key, document.text).key_fields
+        stored = codec.decode(_Keying, key, document).key_fields
         if stored != query.key_fields:
             raise ConfigError(
                 printable(
@@ -90,11 +94,14 @@ class Ledger:
 
     async def _note_key_fields(self, query: Query) -> None:
         """Only with the first record: a misspelt KeyField, under which every row was parked, can be corrected."""
-        text = codec.encode(_Keying(FORMAT, query.key_fields))
+        text = codec.encode(_Keying(1, query.key_fields))
         if await self._documents.put(self._keying_key(query), text, None):
             self._keyed.add(query.id)
         else:
             await self._check_key_fields(query)
+
+    def frontier_key(self, query: Query) -> str:
+        return f"drasi-frontier-{self._tags[query.id]}"
 
     def _keying_key(self, query: Query) -> str:
         return f"drasi-query-{self._tags[query.id]}"

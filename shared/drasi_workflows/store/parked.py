@@ -1,5 +1,6 @@
 """Messages, rows and steps that can never succeed as they are, kept with their reason until someone acts."""
 
+import asyncio
 from collections.abc import AsyncGenerator
 from hashlib import blake2b
 from typing import Self
@@ -9,9 +10,10 @@ import msgspec
 from drasi_workflows.changes.change import Change, digest
 from drasi_workflows.changes.intake import Reject
 from drasi_workflows.config import Query
-from drasi_workflows.ledger.record import FORMAT, Step
+from drasi_workflows.core.steps import Park, Target
+from drasi_workflows.errors import Damaged
 from drasi_workflows.store import codec
-from drasi_workflows.store.documents import Documents
+from drasi_workflows.store.documents import Document, Documents
 from drasi_workflows.store.index import Index
 
 _ID_LENGTH = 20
@@ -19,7 +21,7 @@ _ENTRIES_PER_READ = 256
 
 
 class Parked(msgspec.Struct, omit_defaults=True, gc=False):
-    """A stored format. It holds either a message (`content`) or one action of an applied `change`."""
+    """A stored format. It holds a message (`content`), or a `change` and which of its actions is parked."""
 
     v: int
     id: str
@@ -31,19 +33,48 @@ class Parked(msgspec.Struct, omit_defaults=True, gc=False):
     change: Change | None = None
     generation: int = 1
     action: int = 0
-    turn: int = 0
+    ordinal: int = msgspec.field(default=0, name="turn")
     attempt: int = 0
+    target: Target | None = None
+    """The one workflow that the action was parked for. Format 1 did not say."""
 
     @classmethod
     def of_reject(cls, reject: Reject, now_ms: int) -> Self:
         id = blake2b(reject.content, digest_size=_ID_LENGTH // 2).hexdigest()
-        return cls(FORMAT, id, now_ms, reject.reason, reject.query, reject.key, reject.content)
+        return cls(codec.FORMAT, id, now_ms, reject.reason, reject.query, reject.key, reject.content)
 
     @classmethod
-    def of_step(cls, query: Query, step: Step, now_ms: int) -> Self:
-        id, change = digest(query.id, step.id)[:_ID_LENGTH], step.change
-        place = (query.generation, step.action, step.turn, step.attempt)
-        return cls(FORMAT, id, now_ms, step.reason or "", query.id, change.key, None, change, *place)
+    def of_step(cls, query: Query, step: Park, now_ms: int) -> Self:
+        role = [step.target.role] if step.target and step.target.role else []
+        return cls(
+            v=codec.FORMAT,
+            id=digest(query.id, step.id, *role)[:_ID_LENGTH],
+            parked_ms=now_ms,
+            reason=step.reason,
+            query=query.id,
+            key=step.change.key,
+            change=step.change,
+            generation=query.generation,
+            action=step.action,
+            ordinal=step.ordinal,
+            attempt=step.attempt,
+            target=step.target,
+        )
+
+    @classmethod
+    def id_of_unapplied(cls, query: Query, change: Change) -> str:
+        return cls.of_step(query, Park(change=change, reason=""), 0).id
+
+    def as_step(self) -> Park:
+        assert self.change
+        return Park(
+            change=self.change,
+            reason=self.reason,
+            target=self.target,
+            ordinal=self.ordinal,
+            action=self.action,
+            attempt=self.attempt,
+        )
 
 
 class ParkedList:
@@ -55,21 +86,25 @@ class ParkedList:
 
     async def add(self, entry: Parked) -> None:
         """An entry that is parked again replaces itself."""
-        key, text = self._key(entry.id), codec.encode(entry)
-        while not await self._documents.put(key, text, await self._documents.get(key)):
-            pass
+        key = self._key(entry.id)
+        while True:
+            document = await self._stored(key)
+            if earlier := self._decode(entry.id, document):
+                # `remove` tells the two apart by this.
+                entry.parked_ms = max(entry.parked_ms, earlier.parked_ms + 1)
+            if await self._documents.put(key, codec.encode(entry), document):
+                break
         # Listed last, so that a listed id with no entry has been dealt with.
         await self._index.add(entry.id)
 
     async def get(self, id: str) -> Parked | None:
-        document = await self._documents.get(self._key(id)) if id.isascii() and id.isalnum() else None
-        return codec.decode(Parked, self._key(id), document.text) if document else None
+        return self._decode(id, await self._stored(self._key(id))) if id.isascii() and id.isalnum() else None
 
     async def remove(self, entry: Parked) -> bool:
         """False if it has been parked again since it was read."""
         key = self._key(entry.id)
-        if document := await self._documents.get(key):
-            if codec.decode(Parked, key, document.text) != entry:
+        if document := await self._stored(key):
+            if self._decode(entry.id, document) != entry:
                 return False
             await self._documents.delete(key, document)
         return True
@@ -82,16 +117,28 @@ class ParkedList:
         gone = set()
         for offset in range(0, len(ids), _ENTRIES_PER_READ):
             some = ids[offset : offset + _ENTRIES_PER_READ]
-            for id, document in zip(
-                some, await self._documents.get_all([*map(self._key, some)]), strict=True
-            ):
-                if document:
-                    yield codec.decode(Parked, self._key(id), document.text)
+            documents = await asyncio.gather(*(self._stored(self._key(id)) for id in some))
+            for id, document in zip(some, documents, strict=True):
+                if entry := self._decode(id, document):
+                    yield entry
                 else:
                     gone.add(id)
         # Later listings need not read the pages that hold nothing any more.
         if empty := next((n for n, page in enumerate(pages) if not gone.issuperset(page)), len(pages)):
             await self._documents.put(self._start_key, str(empty + (int(start.text) if start else 0)), start)
+
+    async def _stored(self, key: str) -> Document | None:
+        try:
+            return await self._documents.get(key)
+        except Damaged as error:
+            return error.document
+
+    def _decode(self, id: str, document: Document | None) -> Parked | None:
+        """A damaged entry is listed as such, so that it hides no other and can be dropped."""
+        try:
+            return codec.decode(Parked, self._key(id), document) if document else None
+        except Damaged as error:
+            return Parked(codec.FORMAT, id, 0, f"damaged entry: {error}")
 
     def _key(self, id: str) -> str:
         return f"{self._prefix}-{id}"

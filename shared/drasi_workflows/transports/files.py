@@ -2,6 +2,7 @@
 
 import asyncio
 import codecs
+import io
 import re
 import threading
 from collections.abc import AsyncIterator, Iterator, Sequence
@@ -10,14 +11,13 @@ from pathlib import Path
 from typing import BinaryIO
 
 from drasi_workflows.changes.formats import BOM, MAX_MESSAGE_BYTES
+from drasi_workflows.changes.formats.limits import outside_strings
 from drasi_workflows.errors import InputError
 from drasi_workflows.text import printable
 
 STANDARD_INPUT = Path("-")
 
 _READ_AHEAD = 256
-# A string that is never closed runs to the end of its line.
-_STRINGS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
 # The widths at which `base64` and `openssl base64` wrap. No Drasi message is that short.
 _WRAPPED_BASE64 = re.compile(rb"[A-Za-z0-9+/]{64}(?:[A-Za-z0-9+/]{12})?").fullmatch
 
@@ -53,10 +53,10 @@ def split(file: BinaryIO) -> Iterator[bytes]:
                 pass
         if not (text := line.removeprefix(BOM).strip()):
             continue
-        if spread.lines and not spread.goes_on_with(text):
+        if spread.text and not spread.goes_on_with(text):
             yield from spread.break_off()
         is_object = text.startswith(b"{") and text.endswith(b"}") and text.count(b"{") == text.count(b"}")
-        if not spread.lines and (is_object or len(text) > MAX_MESSAGE_BYTES):
+        if not spread.text and (is_object or len(text) > MAX_MESSAGE_BYTES):
             yield text
         elif message := spread.add(line.removeprefix(BOM).rstrip()):
             yield message
@@ -67,8 +67,9 @@ class _SpreadMessage:
     """Collects a message that may take several lines: indented JSON, or wrapped base64."""
 
     def __init__(self) -> None:
-        self.lines: list[bytes] = []
-        self._depth = self._size = 0
+        # One buffer, because a list of millions of short lines takes thirty times their size.
+        self.text = bytearray()
+        self._depth = 0
         self._last = b""
 
     def goes_on_with(self, text: bytes) -> bool:
@@ -80,33 +81,35 @@ class _SpreadMessage:
     def add(self, line: bytes) -> bytes | None:
         """The whole message, once this line ends it."""
         self._last = line.lstrip()
-        if self._size <= MAX_MESSAGE_BYTES + 1:
-            self.lines.append(line)
-            self._size += len(line) + 1
+        if len(self.text) <= MAX_MESSAGE_BYTES + 1:
+            self.text += line
+            self.text += b"\n"
         if self._depth or self._last.startswith((b"{", b"[")):
             self._depth += _depth_change(line)
             return self._take() if self._depth <= 0 else None
         return None if _WRAPPED_BASE64(self._last) else self._take()
 
     def break_off(self) -> Iterator[bytes]:
-        swallowed = [line for line in self.lines[1:] if line.startswith(b"{") and not _depth_change(line)]
-        if swallowed and self.lines[0].startswith(b"{"):
-            whole = set(swallowed)
-            self.lines = [line for line in self.lines if line not in whole]
-            yield self._take()
-            yield from swallowed
-        elif self.lines:
-            yield self._take()
+        if not (message := self._take()):
+            return
+        rest, swallowed = bytearray(), bytearray()
+        for line in io.BytesIO(message):
+            is_whole = bool(rest) and line.startswith(b"{") and not _depth_change(line)
+            (swallowed if is_whole and message.startswith(b"{") else rest).extend(line)
+        yield bytes(rest.removesuffix(b"\n"))
+        yield from (line.removesuffix(b"\n") for line in io.BytesIO(swallowed))
 
     def _take(self) -> bytes:
-        message = b"\n".join(self.lines)
-        self.lines, self._depth, self._size = [], 0, 0
+        message = bytes(memoryview(self.text)[:-1])
+        self.text, self._depth = bytearray(), 0
         return message
 
 
 def _depth_change(line: bytes) -> int:
-    bare = _STRINGS.sub(b"", line)
-    return bare.count(b"{") + bare.count(b"[") - bare.count(b"}") - bare.count(b"]")
+    change = 0
+    for bare in outside_strings(line) if b'"' in line else [line]:
+        change += bare.count(b"{") + bare.count(b"[") - bare.count(b"}") - bare.count(b"]")
+    return change
 
 
 async def stream_messages(paths: Sequence[Path]) -> AsyncIterator[bytes]:

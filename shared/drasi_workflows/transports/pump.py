@@ -6,6 +6,7 @@ from collections.abc import AsyncIterable, Awaitable, Callable
 from typing import Generic, TypeVar
 
 from drasi_workflows.errors import CannotPark, RetryLater, Unavailable
+from drasi_workflows.runtime.redelivery import holds_up_stream, pause_seconds
 from drasi_workflows.telemetry import warn_now_and_then
 from drasi_workflows.transports import IN_FLIGHT, PATIENCE_SECONDS
 
@@ -13,6 +14,8 @@ Job = TypeVar("Job")
 
 _AGAIN_SECONDS = 1
 _TELL_AFTER_SECONDS = 5
+# Other jobs may pass those of a dead app, until this many wait in memory.
+_MAX_PASSED_BY = 20_000
 
 
 async def pump(
@@ -84,12 +87,12 @@ class _Pump(Generic[Job]):
             await self._outlast_outage(job)
         except CannotPark:
             self._finish()
-        except Unavailable:
-            raise
         except RetryLater as error:
+            if isinstance(error, Unavailable) and self._has_lost_patience:
+                raise
             if self._now() - self._last_finish > _TELL_AFTER_SECONDS:
                 warn_now_and_then(f"Waiting: {error}")
-            self._handed_back.append((self._now() + _AGAIN_SECONDS, job))
+            self._handed_back.append((self._now() + pause_seconds(error, deliveries=1), job))
         else:
             self._finish()
         finally:
@@ -103,10 +106,16 @@ class _Pump(Generic[Job]):
                 return
             except Unavailable as error:
                 self._outage_since = self._outage_since or self._now()
-                if self._now() - self._outage_since >= self._patience_seconds:
+                if self._has_lost_patience:
                     raise
                 warn_now_and_then(f"{error} Trying again for up to {self._patience_seconds:g} s.")
-                await asyncio.sleep(_AGAIN_SECONDS)
+                if not holds_up_stream(error) and len(self._handed_back) < _MAX_PASSED_BY:
+                    raise
+                await asyncio.sleep(pause_seconds(error, deliveries=1))
+
+    @property
+    def _has_lost_patience(self) -> bool:
+        return self._outage_since is not None and self._now() - self._outage_since >= self._patience_seconds
 
     def _finish(self) -> None:
         self._unfinished -= 1

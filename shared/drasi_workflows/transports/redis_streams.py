@@ -5,6 +5,7 @@ whose `processingTimeout` has passed without an answer is delivered again.
 """
 
 import asyncio
+import itertools
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
@@ -13,9 +14,9 @@ from urllib.parse import quote
 from drasi_workflows.config.settings import DaprSettings
 from drasi_workflows.dapr.sidecar import Sidecar
 from drasi_workflows.errors import RetryLater, Unavailable
+from drasi_workflows.runtime.redelivery import pause_seconds
 from drasi_workflows.telemetry import log, warn_now_and_then
 from drasi_workflows.text import quoted
-from drasi_workflows.timing import pauses
 
 _DROPS_SINCE = [1, 17]
 
@@ -68,12 +69,14 @@ async def _sidecar() -> AsyncIterator[Sidecar]:
         await sidecar.close()
 
 
-async def outlast(faults: type[RetryLater], call: Callable[[], Awaitable[None]]) -> None:
+async def repeat_while(applies: Callable[[RetryLater], bool], call: Callable[[], Awaitable[None]]) -> None:
     """Repeats the call until it gets past such faults, so that Dapr has no answer until then."""
-    for pause in pauses(0.25, 5):
+    for deliveries in itertools.count(1):
         try:
             return await call()
-        except faults as error:
+        except RetryLater as error:
+            if not applies(error):
+                raise
             warn_now_and_then(f"Waiting: {error}")
-        await asyncio.sleep(pause)
+            await asyncio.sleep(pause_seconds(error, deliveries))
     return None

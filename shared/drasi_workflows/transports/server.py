@@ -3,22 +3,27 @@
 import asyncio
 import hmac
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 
+import msgspec
 from aiohttp import web
 
 from drasi_workflows.changes.formats import MAX_MESSAGE_BYTES
 from drasi_workflows.errors import DrasiWorkflowsError, RetryLater, SetupError, Unavailable
 from drasi_workflows.runtime.reaction import Reaction
-from drasi_workflows.runtime.redelivery import NATIVE_TOPIC
+from drasi_workflows.runtime.redelivery import NATIVE_TOPIC, holds_up_stream
 from drasi_workflows.telemetry import warn_now_and_then
-from drasi_workflows.timing import pauses
-from drasi_workflows.transports.redis_streams import PubSub, outlast
+from drasi_workflows.timing import pauses, stopwatch
+from drasi_workflows.transports.redis_streams import PubSub, repeat_while
 
 _ROUTE = "/changes"
 _RETRY_ROUTE = "/retries"
-_REQUEUE_SECONDS = 0.5
+_ROUND_SECONDS = 0.5
+
+
+class _CloudEvent(msgspec.Struct):
+    data: msgspec.Raw
 
 
 def health_routes(reaction: Reaction) -> list[web.RouteDef]:
@@ -39,6 +44,8 @@ def subscription_routes(reaction: Reaction, pubsub: str, token: str | None) -> l
     retry_topic = f"{reaction.config.name}-retries"
     topics = {f"{query}-results": _ROUTE for query in reaction.config.queries}
     broker = PubSub(pubsub)
+    this_round: set[int] = set()
+    round_began_at = 0.0
 
     def authorize(request: web.Request) -> None:
         given = request.headers.get("dapr-api-token", "").encode(errors="surrogateescape")
@@ -74,15 +81,28 @@ def subscription_routes(reaction: Reaction, pubsub: str, token: str | None) -> l
 
     async def handle_or_requeue(handle: Callable[[], Awaitable[None]], body: bytes, *, again: bool) -> None:
         """An outage holds up the stream, which keeps its order. Anything else must let other messages pass."""
+        nonlocal round_began_at
         try:
-            await outlast(Unavailable, handle)
+            await repeat_while(holds_up_stream, handle)
         except RetryLater as error:
             if again:
                 warn_now_and_then(f"Handed back: {error}")
-                await asyncio.sleep(_REQUEUE_SECONDS)
-            await outlast(Unavailable, partial(broker.publish, retry_topic, body))
+                # A pause keeps every other message out, so there is one for each round and not for each message.
+                if (name := _name_of(body)) in this_round:
+                    await asyncio.sleep(round_began_at + _ROUND_SECONDS - stopwatch())
+                    this_round.clear()
+                    round_began_at = stopwatch()
+                this_round.add(name)
+            await repeat_while(holds_up_stream, partial(broker.publish, retry_topic, body))
 
     return [web.get("/dapr/subscribe", subscribe), web.post(_ROUTE, receive), web.post(_RETRY_ROUTE, receive)]
+
+
+def _name_of(body: bytes) -> int:
+    """Dapr rewrites a CloudEvent's envelope each time that it is published, but not its data."""
+    with suppress(msgspec.DecodeError):
+        return hash(bytes(msgspec.json.decode(body, type=_CloudEvent).data))
+    return 0
 
 
 @asynccontextmanager

@@ -11,18 +11,17 @@ from azure.storage.queue.aio import QueueClient
 
 from drasi_workflows.config.settings import QUEUE_CONNECTION
 from drasi_workflows.dapr.sidecar import CALL_SECONDS
-from drasi_workflows.errors import CannotPark, ConfigError, RetryLater, Unavailable
+from drasi_workflows.errors import ConfigError, RetryLater, Unavailable
 from drasi_workflows.runtime.reaction import Reaction
+from drasi_workflows.runtime.redelivery import STORAGE_QUEUE, holds_up_stream, pause_seconds
 from drasi_workflows.telemetry import warn_now_and_then
 from drasi_workflows.text import quoted
 from drasi_workflows.timing import pauses
 
-# Shorter than the default ReorderWindow, so a killed replica's messages return before their gaps are crossed.
-LEASE_SECONDS = 20
+LEASE_SECONDS = int(STORAGE_QUEUE.hides_seconds)
 GRACE_SECONDS = 15
 _MESSAGES_PER_FETCH = 32
 _DELETES_AT_ONCE = 32
-_LONGEST_DELAY_SECONDS = {RetryLater: 5, Unavailable: 10, CannotPark: 300}
 
 
 @asynccontextmanager
@@ -112,19 +111,17 @@ class QueueConsumer:
         self._room.set()
 
     async def _handle(self, message: QueueMessage) -> None:
-        handling = asyncio.create_task(self._reaction.handle(message.content or ""))
+        handling = asyncio.create_task(self._reaction.handle(message.content or "", transport=STORAGE_QUEUE))
         try:
             while not (await asyncio.wait([handling], timeout=LEASE_SECONDS / 2))[0]:
                 await self._hide(message, LEASE_SECONDS)
             handling.result()
         except RetryLater as error:
-            kind = next(kind for kind in (CannotPark, Unavailable, RetryLater) if isinstance(error, kind))
-            if kind is Unavailable:
+            if holds_up_stream(error):
                 self._dapr_answers = False
+            if isinstance(error, Unavailable):
                 warn_now_and_then(str(error))
-            await self._hide(
-                message, min(2 ** min(message.dequeue_count or 1, 10) // 2, _LONGEST_DELAY_SECONDS[kind])
-            )
+            await self._hide(message, pause_seconds(error, message.dequeue_count or 1))
         else:
             # If this fails the message comes again, and is a duplicate.
             with suppress(AzureError):

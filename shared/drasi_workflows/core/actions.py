@@ -1,0 +1,181 @@
+"""Turns an add, update or delete into the steps that its query's actions call for."""
+
+from msgspec.structs import replace
+
+from drasi_workflows.changes import transforms
+from drasi_workflows.changes.change import Change
+from drasi_workflows.changes.keys import instance_id
+from drasi_workflows.config import Action, Query
+from drasi_workflows.config.resolved import ENDING, MAIN_ROLE, STARTING
+from drasi_workflows.core import reasons
+from drasi_workflows.core.record import Instance, Record
+from drasi_workflows.core.steps import Cancel, Park, Raise, Skip, Start, Step, Target, Terminate
+from drasi_workflows.errors import Unusable
+from drasi_workflows.rows import is_unchanged
+
+# Dapr stalls an instance near 4 MiB, and a workflow's own activities add several times what it is sent.
+_SAFE_BYTES = 512 * 1024
+_BYTES_PER_EVENT = 256
+
+
+def skip(record: Record, change: Change, reason: str) -> None:
+    record.steps.append(Skip(change=change, reason=reason))
+
+
+def act(query: Query, record: Record, change: Change) -> None:
+    """Moves the record's row to the change's, and appends the steps."""
+    before, after = change.before, change.after
+    record.row = after
+    if before is not None and after is not None and is_unchanged(before, after, query.ignored):
+        return skip(record, change, reasons.UNCHANGED)
+    record.ordinal += 1
+    if before is None:
+        record.added_ordinal = record.ordinal
+    if change.time_ms < query.ignore_before_ms:
+        return skip(record, change, "ignored: it is earlier than IgnoreBefore")
+    listed = query.actions[change.op]
+    if not listed:
+        return skip(record, change, f"no action: {change.op.capitalize()}Action is None")
+    # A row that returns leaves its earlier instances behind, unless it starts no new one.
+    earlier = [each for each in record.instances.values() if each.current] if before is None else []
+    for instance in earlier:
+        instance.current = False
+    for action in listed:
+        record.steps += steps_for(query, record, action, change)
+    if earlier and not any(instance.current for instance in record.instances.values()):
+        for instance in earlier:
+            instance.current = True
+    return None
+
+
+def steps_for(query: Query, record: Record, action: Action, change: Change) -> list[Step]:
+    """Also updates the record's instances to what they will be once the steps are done."""
+    steps: list[Step]
+    try:
+        if action.kind == "None":
+            steps = [Skip(change=change, reason=f"no action: {action.place} is None")]
+        elif action.when and not transforms.applies(query, action, change):
+            steps = [Skip(change=change, reason=f"When is false: {action.place}")]
+        elif action.kind in STARTING:
+            steps = _start(query, record, action, change)
+        else:
+            steps = _signals(query, record, action, change)
+    except Unusable as error:
+        steps = [Park(change=change, reason=str(error))]
+    for step in steps:
+        step.ordinal, step.action = record.ordinal, action.index
+    return steps
+
+
+def acts_on_adds(query: Query) -> bool:
+    return any(action.kind != "None" for action in query.actions["added"])
+
+
+def would_end(query: Query, delete: Change) -> bool:
+    """Whether the delete's actions would end every workflow that an add starts."""
+    endings = [action for action in query.actions["deleted"] if action.kind in ENDING]
+    try:
+        ended = {action.role for action in endings if transforms.applies(query, action, delete)}
+    except Unusable:
+        return False
+    started = {action.role for action in query.actions["added"] if action.kind in STARTING}
+    return bool(ended) and (started <= ended or (MAIN_ROLE in ended and MAIN_ROLE not in started))
+
+
+def remember(query: Query, record: Record, action: Action, change: Change) -> Instance:
+    """Makes the instance that this start leads to the row's own."""
+    instance = record.instances[action.role] = Instance(instance_id(query, action, change), action.workflow)
+    return instance
+
+
+def _start(query: Query, record: Record, action: Action, change: Change) -> list[Step]:
+    payload = transforms.payload(query, action, change)
+    is_restart = action.kind == "RestartWorkflow"
+    earlier = list(record.instances.values())
+    running = _instances_meant(query, record, action, change) if is_restart else []
+    instance = remember(query, record, action, change)
+    namesake = next((each for each in earlier if each.id == instance.id), None)
+    instance.sent_bytes = len(payload) + (namesake.sent_bytes if namesake and not is_restart else 0)
+    start = Start(
+        change=change,
+        target=_target(action.role, instance),
+        payload=payload,
+        if_running=action.if_running or ("Wait" if namesake and namesake.cancelled else "UseExisting"),
+        if_finished=action.if_finished,
+        id_was_ours=namesake is not None,
+    )
+    if is_restart:
+        start.if_running = "Restart"
+    # Here any run of the id is left alone, whether ours or not, so nothing need be noted before the call.
+    start.decided = not start.id_was_ours and (start.if_running == "UseExisting" or not action.by_key)
+    others = [_target(role, old) for role, old in running if old.id != instance.id]
+    return [*(Terminate(change=change, target=target, for_restart=True) for target in others), start]
+
+
+def _signals(query: Query, record: Record, action: Action, change: Change) -> list[Step]:
+    payload = transforms.payload(query, action, change)
+    steps: list[Step] = []
+    for role, instance in _instances_meant(query, record, action, change):
+        target, event, if_missing = _target(role, instance), action.event, action.if_missing
+        if action.kind == "TerminateWorkflow":
+            steps.append(Terminate(change=change, target=target, payload=payload))
+            if query.route.binding:
+                instance.output = payload
+        elif action.kind == "CancelWorkflow":
+            steps.append(
+                Cancel(change=change, target=target, event=event, payload=payload, if_missing=if_missing)
+            )
+            instance.cancelled = True
+        else:
+            step = Raise(change=change, target=target, event=event, payload=payload, if_missing=if_missing)
+            instance.sent_bytes += len(payload) + _BYTES_PER_EVENT
+            step.inbox = query.inbox
+            step.may_stall = not query.inbox and instance.sent_bytes > _SAFE_BYTES
+            if if_missing == "Start":
+                step.fallback = _fallback(query, action, change, target)
+                # What runs under the id afterwards may be a new run, whose end no start must wait for.
+                instance.cancelled = False
+            steps.append(step)
+        # Once this row has ended or started a run under the id, a finished one is no longer a stranger's.
+        if action.by_key and action.follows_start and (action.kind in ENDING or if_missing == "Start"):
+            record.instances.setdefault(role, instance)
+    return steps
+
+
+def _fallback(query: Query, action: Action, change: Change, missing: Target) -> Start:
+    start = query.starts.get(missing.role)
+    instance = missing.instance if action.by_key else instance_id(query, action, change)
+    return Start(
+        change=change,
+        target=replace(missing, workflow=(start or action).workflow, instance=instance),
+        payload=transforms.payload(query, start, change),
+        if_finished=action.if_finished,
+        id_was_ours=action.by_key,
+        decided=not action.by_key,
+    )
+
+
+def _target(role: str, instance: Instance) -> Target:
+    return Target(role, instance.workflow, instance.id or None)
+
+
+def _instances_meant(
+    query: Query, record: Record, action: Action, change: Change
+) -> list[tuple[str, Instance]]:
+    """The instances that an action means, by role. An empty id stands for none."""
+    stored = record.instances
+    if action.follows_start and stored:
+        own = stored.get(action.role)
+        if own and own.current:
+            return [(action.role, own)]
+        others = [(role, instance) for role, instance in stored.items() if instance.current]
+        if action.role != MAIN_ROLE:
+            # The workflow may have been renamed since its start.
+            others = [(role, instance) for role, instance in others if role and role not in query.starts]
+        if others and action.kind != "RestartWorkflow":
+            return others
+        if own:
+            return [(action.role, own)]
+    id = instance_id(query, action, change) if action.by_key else ""
+    known = next((instance for instance in stored.values() if instance.id == id), None)
+    return [(action.role, known or Instance(id, action.workflow))]

@@ -1,0 +1,199 @@
+"""Which of a query's sequence numbers are entered, and where its sequence began again. A stored format.
+
+Replicas share it by `merge`. A frontier only ever gains knowledge, so they may merge in any order.
+"""
+
+from bisect import bisect_right
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+from msgspec import Struct, field
+
+from drasi_workflows.changes.formats.event import Event
+from drasi_workflows.core.numbers import Numbers
+from drasi_workflows.core.record import BEGINNING, Position
+
+Standing = Literal["new", "entered", "given up"]
+
+DENSE_RUN = 32
+_CONVINCING_RUN = 1000
+_SPARSE_HOLES = 3
+_RECENT_NUMBERS = 10_000
+_MAX_SPANS = 2048
+_MAX_EPOCHS = 8
+_NO_END = 2**63 - 1
+
+
+class Between(NamedTuple):
+    """What the frontier knows of the numbers between two positions."""
+
+    missing: int = 0
+    """How many may still be on their way. It stops counting at two."""
+    unknown: bool = False
+    """Whether some lie before the first number that was seen, or after the last one before a reset."""
+    given_up: bool = False
+
+
+class Epoch(Struct, omit_defaults=True, gc=False):
+    """The stream from one reset to the next."""
+
+    entered: Numbers = field(default_factory=Numbers)
+    given_up_below: int = 0
+    """Nobody waits for a missing number below this one."""
+    top: int = 0
+    latest_ms: int = 0
+    first: tuple[int, int] = (_NO_END, 0)
+    """The lowest number that has a source time, and that time."""
+    bootstraps: list[int] = []
+    """The times of its `bootstrapStarted` signals, in order."""
+    live_from: int = _NO_END
+    """The first number after the last bootstrap's rows. Those may carry any time, or none."""
+
+    @property
+    def lowest(self) -> int:
+        return self.entered.bounds[0] if self.entered.bounds else min(self.first[0], self.top)
+
+    def note(self, event: Event) -> None:
+        number, time_ms = event.sequence, event.time_ms
+        if event.whole:
+            self.entered.add(number, number + 1)
+        self.top, self.latest_ms = max(self.top, number), max(self.latest_ms, time_ms)
+        if time_ms and number < self.first[0]:
+            self.first = (number, time_ms)
+        if event.begins_bootstrap:
+            self._note_bootstraps([time_ms], _NO_END)
+        elif number < self.live_from and time_ms >= max(self.bootstraps, default=1):
+            self.live_from = number
+        self._shrink()
+
+    def merge(self, other: "Epoch") -> None:
+        self.entered.update(other.entered)
+        self.given_up_below = max(self.given_up_below, other.given_up_below)
+        self.top, self.latest_ms = max(self.top, other.top), max(self.latest_ms, other.latest_ms)
+        self.first = min(self.first, other.first)
+        self._note_bootstraps(other.bootstraps, other.live_from)
+        self._shrink()
+
+    def is_dense(self) -> bool | None:
+        """Whether a hole in its numbers is a message on its way. None while it has too few to tell."""
+        firsts, lengths = self.entered.bounds[::2], self.entered.span_lengths()
+        if sum(lengths) < DENSE_RUN:
+            return None
+        holes_given_up = bisect_right(firsts, self.given_up_below) - 1
+        if holes_given_up >= _SPARSE_HOLES and firsts[holes_given_up - 2] > self.top - _RECENT_NUMBERS:
+            return max(lengths[holes_given_up - 2 :]) >= _CONVINCING_RUN
+        # A stream that drops events has a short run now and then, but hardly before its third hole.
+        return max(lengths[:_SPARSE_HOLES]) >= DENSE_RUN or max(lengths) >= _CONVINCING_RUN
+
+    def is_reset_by(self, event: Event) -> bool:
+        is_later = 0 < self.latest_ms < event.time_ms
+        if not event.begins_bootstrap:
+            return event.whole and event.sequence in self.entered and event.time_ms > self.latest_ms
+        # The signal of this epoch's own bootstrap may have been overtaken by its first rows.
+        is_below = event.sequence < (self.lowest - 1 if event.whole else self.top)
+        return event.sequence in self.entered or (is_later and is_below)
+
+    def holds(self, event: Event, earlier: "Epoch") -> bool:
+        """Whether the event belongs here, rather than to the epoch before."""
+        number, time_ms = event.sequence, event.time_ms
+        is_free = number not in self.entered
+        if time_ms >= self.first[1] > 0 or (is_free and self.top > earlier.top < number):
+            return True
+        if not time_ms:
+            return number < self.live_from or number not in earlier.entered
+        if time_ms > earlier.latest_ms:
+            # It is either among this epoch's first events, or among that one's last.
+            return number <= earlier.top or (is_free and number < self.top)
+        if not (self.bootstraps and number < self.live_from):
+            return False
+        if number in earlier.entered:
+            return is_free
+        return number > earlier.top and all(change.before is None for change in event.changes)
+
+    def _note_bootstraps(self, times: list[int], live_from: int) -> None:
+        ours, theirs = self.bootstraps[-1:], times[-1:]
+        if theirs >= ours:
+            self.live_from = live_from if theirs > ours else min(self.live_from, live_from)
+        self.bootstraps = sorted({*self.bootstraps, *times})[-_MAX_EPOCHS:]
+
+    def _shrink(self) -> None:
+        if len(self.entered.bounds) > 2 * _MAX_SPANS:
+            del self.entered.bounds[: -2 * _MAX_SPANS]
+            self.given_up_below = max(self.given_up_below, self.lowest)
+
+
+class Frontier(Struct, gc=False):
+    epochs: dict[int, Epoch] = field(default_factory=lambda: {0: Epoch()})
+
+    def place(self, event: Event) -> int:
+        """The epoch of an event that has a sequence number. It may be one that the event begins."""
+        numbers = sorted(self.epochs, reverse=True)
+        if event.begins_bootstrap:
+            for number in numbers:
+                if event.time_ms in self.epochs[number].bootstraps:
+                    return number
+        if self.epochs[numbers[0]].is_reset_by(event) and self._is_newest(event, numbers):
+            return numbers[0] + 1
+        for number, earlier in pairwise(numbers):
+            if self.epochs[number].holds(event, self.epochs[earlier]):
+                return number
+        return numbers[-1]
+
+    def _is_newest(self, event: Event, numbers: list[int]) -> bool:
+        """An epoch that has seen no source time yet cannot tell an older epoch's event from a newer one's."""
+        newest = self.epochs[numbers[0]]
+        if event.begins_bootstrap or newest.latest_ms or len(numbers) == 1:
+            return True
+        return event.time_ms > self.epochs[numbers[1]].latest_ms
+
+    def note(self, epoch: int, event: Event) -> None:
+        self._epoch(epoch).note(event)
+
+    def merge(self, other: "Frontier") -> None:
+        for number, epoch in other.epochs.items():
+            self._epoch(number).merge(epoch)
+
+    def give_up(self, position: Position) -> None:
+        for number, epoch in self.epochs.items():
+            if number <= position.epoch:
+                end = position.sequence if number == position.epoch else _NO_END
+                epoch.given_up_below = max(epoch.given_up_below, end)
+
+    def standing(self, epoch_number: int, number: int) -> Standing:
+        epoch = self.epochs.get(epoch_number) or Epoch()
+        if number in epoch.entered:
+            return "entered"
+        # Numbers before the first that was seen may well have been applied before the frontier was kept.
+        return "given up" if epoch.lowest < number < epoch.given_up_below else "new"
+
+    def between(self, start: Position, end: Position) -> Between:
+        missing, unknown, given_up = 0, end.epoch not in self.epochs, False
+        for number, epoch in self.epochs.items():
+            if not start.epoch <= number <= end.epoch:
+                continue
+            first = start.sequence + 1 if number == start.epoch else 1
+            last = end.sequence if number == end.epoch else _NO_END
+            if number < end.epoch and start == BEGINNING:
+                # Drasi sends no deletes at a reset, so only real holes can hide a new row's earlier stay.
+                first, last = epoch.lowest, epoch.top
+            given_up = given_up or any(epoch.entered.lacking(first, min(last, epoch.given_up_below)))
+            for low, high in epoch.entered.lacking(max(first, epoch.given_up_below), last):
+                if low < epoch.lowest or high == _NO_END:
+                    unknown = True
+                elif (missing := missing + high - low) >= 2:
+                    return Between(2, unknown, given_up)
+        return Between(missing, unknown, given_up)
+
+    def is_dense(self) -> bool:
+        """A reset does not change what kind of stream it is, so a young epoch takes after the one before."""
+        for number in sorted(self.epochs, reverse=True):
+            if (verdict := self.epochs[number].is_dense()) is not None:
+                return verdict
+        return False
+
+    def _epoch(self, number: int) -> Epoch:
+        if not (epoch := self.epochs.get(number)):
+            epoch = self.epochs[number] = Epoch()
+            if len(self.epochs) > _MAX_EPOCHS:
+                del self.epochs[min(self.epochs)]
+        return epoch

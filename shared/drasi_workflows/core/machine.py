@@ -1,0 +1,299 @@
+"""`decide`: takes a record through its inputs, and then as far as it can go."""
+
+from bisect import insort
+from collections.abc import Iterable
+from itertools import takewhile
+from operator import attrgetter
+
+from msgspec.structs import replace
+
+from drasi_workflows.changes.change import Change, digest
+from drasi_workflows.config import Query
+from drasi_workflows.core import actions, calls, holding, order, reasons
+from drasi_workflows.core.order import Verdict
+from drasi_workflows.core.record import Gap, Lease, Note, Record, Waiting
+from drasi_workflows.core.signals import (
+    Arrival,
+    Command,
+    Effect,
+    GiveUp,
+    Input,
+    LetGo,
+    Misplaced,
+    Moment,
+    Obeyed,
+    Obstacle,
+    Perform,
+    Report,
+    Result,
+    Vanished,
+    Wait,
+)
+from drasi_workflows.core.steps import Park, Skip, Step, decision_of
+from drasi_workflows.envelope import MAX_BATCH
+from drasi_workflows.rows import is_unchanged
+
+# Every write carries all steps. Inbox events share one raise, so many of them cost no more writes than one.
+_MAX_STEPS = 16
+_MAX_BYTES = 256 * 1024
+_MAX_WAITING_WITH_CONTENT = 256
+_MAX_GAPS = 8
+_MAX_NOTES = 10
+
+_SKIPS = {
+    Verdict.REPLAYED: reasons.REPLAYED,
+    Verdict.RECONCILED: reasons.RECONCILED,
+    Verdict.OTHER_HALF: reasons.OTHER_HALF,
+}
+_OBSTACLES: dict[Verdict, Obstacle] = {Verdict.SETTLING: "settle", Verdict.HOLE: "hole", Verdict.GAP: "gap"}
+
+
+def decide(query: Query, record: Record, inputs: Iterable[Input], moment: Moment) -> list[Effect]:
+    """Edits the record. The effects hold only once it is stored; the last may be a `Perform` or a `Wait`."""
+    return _Machine(query, record, moment).run(inputs)
+
+
+class _Machine:
+    def __init__(self, query: Query, record: Record, moment: Moment) -> None:
+        self.query = query
+        self.record = record
+        self.moment = moment
+        self.effects: list[Effect] = []
+
+    def run(self, inputs: Iterable[Input]) -> list[Effect]:
+        record, command, may_work = self.record, None, self.moment.may_work
+        unfinished = record.unfinished_ids()
+        for each in inputs:
+            match each:
+                case Arrival():
+                    self._enter(each, unfinished)
+                case Result():
+                    self._store_result(each)
+                case Vanished():
+                    self._drop_vanished(each.id)
+                case Command():
+                    command = each
+                case LetGo():
+                    may_work = False
+                    if self._has_lease:
+                        record.lease = None
+        self._fit_waiting()
+        self._report_skips()
+        obstacle = None
+        if may_work and not record.steps:
+            if command:
+                self._obey(command)
+            else:
+                obstacle = self._apply_due_changes()
+        if not record.steps:
+            record.lease = None
+            if obstacle:
+                self.effects.append(Wait(obstacle))
+        elif may_work:
+            self.effects.append(self._take_lease())
+        return self.effects
+
+    # Arrivals
+
+    def _enter(self, arrival: Arrival, unfinished: set[str]) -> None:
+        record, change = self.record, arrival.change
+        if change.id in unfinished:
+            return
+        verdict = order.classify(self.query, record, arrival, self.moment)
+        if verdict is Verdict.NEW:
+            entry = Waiting(change.id, order.position_of(record, arrival), self.moment.now_ms, change)
+            insort(record.waiting, entry, key=attrgetter("position"))
+            record.latest_ms = max(record.latest_ms, change.time_ms)
+        elif verdict is Verdict.MISPLACED:
+            self.effects.append(Misplaced(change.id, max(arrival.epoch + 1, record.position.epoch)))
+        elif verdict is Verdict.DUPLICATE:
+            # A note would cost a plain duplicate a write.
+            self._report(Skip(change=change, reason=reasons.DUPLICATE), noted=arrival.is_copy)
+            if not change.sequence and change.time_ms == record.position.time_ms:
+                record.repeated = change
+                self._park_doubt()
+        else:
+            self._set_aside(change, verdict)
+
+    def _set_aside(self, change: Change, verdict: Verdict) -> None:
+        """For a change that will never be applied."""
+        record, before, after = self.record, change.before, change.after
+        reason = _SKIPS.get(verdict)
+        if verdict is Verdict.LATE and before and after and is_unchanged(before, after, self.query.ignored):
+            reason = reasons.UNCHANGED
+        if verdict is not Verdict.REPLAYED and not record.memory.has(change.id, late=True):
+            record.memory.add(change.id, record.position, late=reason is None)
+        if reason:
+            self._report(Skip(change=change, reason=reason), noted=verdict is not Verdict.REPLAYED)
+        else:
+            record.last_was_late = True
+            record.steps.append(Park(change=change, reason=reasons.LATE))
+
+    def _park_doubt(self) -> None:
+        """If the change that came twice chains again, it may have happened twice within one millisecond."""
+        record = self.record
+        if (change := record.repeated) and order.chains(self.query, record, change):
+            record.repeated = None
+            if change.before != change.after:
+                record.steps.append(Park(change=change, reason=reasons.DOUBT))
+
+    def _fit_waiting(self) -> None:
+        """The first of the waiting changes keep their content in the record, and the others only their position."""
+        room = _MAX_BYTES
+        for index, entry in enumerate(self.record.waiting):
+            change = entry.change or self.moment.in_hand.get(entry.id)
+            room -= change.size if change else 0
+            # The halves of an update must be seen together, however large they are.
+            fits = index < 2 or (room >= 0 and index < _MAX_WAITING_WITH_CONTENT)
+            entry.change = change if fits else None
+
+    def _drop_vanished(self, id: str) -> None:
+        record = self.record
+        if record.waiting and record.waiting[0].id == id:
+            first = record.waiting[:_MAX_WAITING_WITH_CONTENT]
+            for entry in takewhile(
+                lambda each: not each.change and each.id not in self.moment.in_hand, first
+            ):
+                record.waiting.remove(entry)
+                record.memory.add(entry.id, record.position, late=True)
+
+    # Applying
+
+    def _obey(self, command: Command) -> None:
+        if self.record.held:
+            holding.release(self.query, self.record)
+            self._report_skips()
+        if not self.record.steps:
+            command.edit(self.record)
+            self.effects.append(Obeyed())
+            self._report_skips()
+
+    def _apply_due_changes(self) -> Obstacle | None:
+        """Until there are steps to do. It begins no more once the handler's own changes are finished."""
+        record, in_hand = self.record, self.moment.in_hand
+        while not record.steps and (record.waiting or record.held):
+            if record.unfinished_ids().isdisjoint(in_hand):
+                return None
+            obstacle = self._apply_batch()
+            self._fit_waiting()
+            self._report_skips()
+            if obstacle:
+                return obstacle
+        return None
+
+    def _apply_batch(self) -> Obstacle | None:
+        query, record = self.query, self.record
+        most_steps, room = MAX_BATCH if query.inbox else _MAX_STEPS, _MAX_BYTES
+        while record.waiting:
+            if len(record.steps) >= most_steps or room <= 0:
+                return None
+            order.bring_next_forward(query, record)
+            entry = record.waiting[0]
+            change = entry.change = entry.change or self.moment.in_hand.get(entry.id)
+            if not change:
+                return "content"
+            verdict = order.classify(query, record, entry, self.moment)
+            if verdict in _OBSTACLES:
+                return _OBSTACLES[verdict]
+            del record.waiting[0]
+            room -= change.size
+            if verdict in (Verdict.PROVEN, Verdict.DUE, Verdict.OVERDUE):
+                self._apply(entry, change, verdict)
+                continue
+            self._set_aside(change, verdict)
+            if verdict is Verdict.RECONCILED and entry.position > record.position:
+                order.move(query, record, entry)
+        if record.held:
+            holding.release_if_over(query, record, self.moment.now_ms)
+        return "held" if record.held else None
+
+    def _apply(self, entry: Waiting, change: Change, verdict: Verdict) -> None:
+        query, record = self.query, self.record
+        chained = order.chains(query, record, change)
+        if verdict is Verdict.OVERDUE and change.whole:
+            self.effects.append(GiveUp(entry.position))
+        if not chained and verdict is not Verdict.PROVEN and change.before is not None:
+            record.gaps = [*record.gaps, Gap(record.position, entry.position)][-_MAX_GAPS:]
+        if record.forgotten is not None:
+            same = order.row_digest(query, change.row) == record.forgotten or not record.forgotten
+            record.row, record.forgotten = change.before or (change.after if same else {}), None
+            chained = change.before is not None
+        order.move(query, record, entry)
+        record.touched_ms = self.moment.now_ms
+        change = self._with_other_half(change)
+        if not chained:
+            change = self._mend_chain(change, entry.arrived_ms, nothing_missed=verdict is Verdict.PROVEN)
+        holding.act_or_hold(query, record, change, entry.arrived_ms)
+        self._park_doubt()
+
+    def _with_other_half(self, change: Change) -> Change:
+        """Unpacked, a key that one event deleted and added is two messages with one position."""
+        record = self.record
+        following = record.waiting[0] if change.after is None and record.waiting else None
+        if (
+            following
+            and following.position == record.position
+            and (add := following.change)
+            and not add.before
+        ):
+            order.move(self.query, record, record.waiting.pop(0))
+            return replace(add, before=change.before)
+        return change
+
+    def _mend_chain(self, change: Change, arrived_ms: int, *, nothing_missed: bool) -> Change:
+        """For a change whose `before` is not the record's row. Returns the change to act on."""
+        query, record = self.query, self.record
+        row = record.latest_row
+        if change.before is None:
+            record.last_was_second_add = True
+            return replace(change, before=row)
+        if nothing_missed:
+            # Its `before` is made up, or is from before we listened. An update of an unknown row is then an add.
+            is_update = change.after is not None and (row is not None or actions.acts_on_adds(query))
+            return replace(change, before=row) if is_update else change
+        missed = replace(change, id=digest(change.id, "before"), before=row, after=change.before)
+        if row is None and change.after is None and actions.would_end(query, change):
+            holding.release(query, record)
+            actions.skip(record, missed, reasons.GONE_ALREADY)
+        else:
+            holding.act_or_hold(query, record, missed, arrived_ms)
+        return change
+
+    # Steps
+
+    @property
+    def _has_lease(self) -> bool:
+        return self.record.lease is not None and self.record.lease.owner == self.moment.handler
+
+    def _take_lease(self) -> Perform | Wait:
+        record = self.record
+        if record.lease and not self._has_lease and not self.moment.lease_is_dead:
+            return Wait("lease")
+        record.lease = Lease(self.moment.handler, record.lease.renewals + 1 if record.lease else 0)
+        return Perform(record.steps, record.progress)
+
+    def _store_result(self, result: Result) -> None:
+        record = self.record
+        if self._has_lease and result.progress == record.progress:
+            record.progress += 1
+            for step in calls.conclude(record, result.count, result.outcome):
+                self._report(step)
+
+    def _report_skips(self) -> None:
+        steps = self.record.steps
+        while steps and isinstance(steps[0], Skip):
+            self._report(steps.pop(0))
+
+    def _report(self, step: Step, *, noted: bool = True) -> None:
+        self.effects.append(Report(step))
+        if not noted:
+            return
+        change, notes, decision = step.change, self.record.notes, decision_of(self.query.id, step)
+        about = (change.id, change.sequence, change.op)
+        notes.append(
+            Note(self.moment.now_ms, *about, decision.outcome, decision.instance_id, decision.reason)
+        )
+        if len(notes) > _MAX_NOTES:
+            # What became of the row's last add is why it has a workflow or none, so that note stays longest.
+            adds = [note for note in notes if note.op == "added" and note.reason != reasons.DUPLICATE]
+            del notes[1 if adds and adds[-1] is notes[0] else 0]

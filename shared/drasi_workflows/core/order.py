@@ -1,0 +1,231 @@
+"""Whether a change is old, due or too early. `classify` is the only place that decides that."""
+
+from enum import Enum, auto
+from itertools import islice, takewhile
+
+from drasi_workflows.changes.change import Change, digest
+from drasi_workflows.config import Query
+from drasi_workflows.core.frontier import DENSE_RUN, Between, Epoch, Frontier
+from drasi_workflows.core.record import Position, Record, Waiting
+from drasi_workflows.core.signals import Arrival, Moment
+from drasi_workflows.rows import Row, same_row
+
+SETTLE_MS = 250
+# No transport hides a message for so long. A change that seems this much older than the record is not late:
+# the record's time was wrong.
+_WRONG_CLOCK_MS = 30 * 60_000
+_LOOK_AHEAD = 256
+_NOTHING_KNOWN = Between(unknown=True)
+
+
+class Verdict(Enum):
+    # It is old.
+    DUPLICATE = auto()
+    """It was applied before."""
+    REPLAYED = auto()
+    """It is older than all that the record remembers."""
+    LATE = auto()
+    """It was never applied, and a newer one has been."""
+    RECONCILED = auto()
+    """The row that `reconcile` took holds it already."""
+    OTHER_HALF = auto()
+    """It is the delete of an update that was sent as an add and a delete."""
+    MISPLACED = auto()
+    """It only seems old, because the sequence began again."""
+
+    # It is too early.
+    NEW = auto()
+    """It has only just arrived, and takes its place among the waiting."""
+    SETTLING = auto()
+    """It chains, but an earlier change may be just behind it."""
+    HOLE = auto()
+    """A number before it is missing from a dense stream."""
+    GAP = auto()
+    """It does not chain."""
+
+    # It is due.
+    PROVEN = auto()
+    """The sequence shows that nothing was missed."""
+    DUE = auto()
+    OVERDUE = auto()
+    """What is missing before it is given up."""
+
+
+def classify(query: Query, record: Record, subject: Arrival | Waiting, moment: Moment) -> Verdict:
+    """Asked when a change arrives, and again whenever it is the first of those that wait."""
+    change = subject.change
+    assert change
+    position = position_of(record, subject) if isinstance(subject, Arrival) else subject.position
+    is_before = position < record.position or 0 < change.time_ms < record.old_before_ms
+    chained = chains(query, record, change)
+
+    if isinstance(subject, Arrival):
+        if record.memory.has(change.id):
+            return Verdict.DUPLICATE
+        if record.memory.has(change.id, late=True):
+            return Verdict.LATE
+        if _shows_reset(query, record, subject, moment.frontier):
+            return Verdict.MISPLACED
+        if is_before and (position < record.memory.complete_since or change.time_ms < record.old_before_ms):
+            if subject.standing == "given up" or _lies_in_gap(record, position):
+                return Verdict.LATE
+            return Verdict.DUPLICATE if subject.standing == "entered" else Verdict.REPLAYED
+        # Without a sequence only time says that it is older, and time can be wrong.
+        if not (is_before and change.sequence):
+            return Verdict.NEW
+    if record.snapshot and _is_reconciled(query, record, change, chained=chained):
+        return Verdict.RECONCILED
+    if position == record.position and record.last_was_second_add and change.after is None and not chained:
+        return Verdict.OTHER_HALF
+
+    has_settled = moment.settled_up_to is not None and position <= moment.settled_up_to
+    if is_before and not _follows_wrong_clock(record, change):
+        if change.sequence:
+            return Verdict.LATE
+        if not has_settled:
+            return Verdict.SETTLING
+        # The results of Drasi's timers carry the time of an older change.
+        is_next = chained and not record.last_was_late and not _lies_in_gap(record, position)
+        return Verdict.DUE if is_next else Verdict.LATE
+
+    between = moment.frontier.between(record.position, position) if change.whole else _NOTHING_KNOWN
+    may_be_in_snapshot = not chained and _may_predate_snapshot(query, record, change)
+    # A row needs two changes to leave its value and return, so one missing number cannot hide that.
+    is_behind_hole = between.missing > (1 if chained else 0)
+    if not (is_behind_hole or between.unknown or may_be_in_snapshot):
+        return Verdict.DUE if between.given_up or between.missing else Verdict.PROVEN
+
+    is_overdue = moment.overdue_up_to is not None and position <= moment.overdue_up_to
+    if is_overdue and has_settled:
+        is_stale = not chained and _is_stale(query, record, change, position, moment.frontier)
+        return Verdict.LATE if is_stale else Verdict.OVERDUE
+    if is_behind_hole and not is_overdue and query.settle_ms is None and moment.frontier.is_dense():
+        return Verdict.HOLE
+    is_bootstrapped_again = change.before is None and position.epoch > record.position.epoch
+    if chained or is_overdue or (is_bootstrapped_again and not is_behind_hole):
+        return Verdict.DUE if has_settled else Verdict.SETTLING
+    return Verdict.GAP
+
+
+def position_of(record: Record, arrival: Arrival) -> Position:
+    """A change with no sequence number is placed beside the record's, so that only its time counts."""
+    change = arrival.change
+    if change.sequence:
+        return Position(arrival.epoch, change.sequence, change.time_ms)
+    return Position(record.position.epoch, record.position.sequence, change.time_ms)
+
+
+def chains(query: Query, record: Record, change: Change) -> bool:
+    """Whether its `before` is the row that the last change left."""
+    if record.forgotten is None:
+        return same_row(change.before, record.latest_row, query.ignored)
+    return change.before is not None and record.forgotten in ("", row_digest(query, change.before))
+
+
+def row_digest(query: Query, row: Row) -> str:
+    return digest({name: value for name, value in row.items() if name not in query.ignored})
+
+
+def bring_next_forward(query: Query, record: Record) -> None:
+    """Where positions cannot order the waiting changes, chaining does."""
+    waiting = record.waiting
+    if not (first := waiting[0].change) or first.whole or chains(query, record, first):
+        return
+    with_content = takewhile(lambda entry: entry.change, islice(waiting, _LOOK_AHEAD))
+    changes = [entry.change for entry in with_content if entry.change]
+    index = next((i for i, change in enumerate(changes) if chains(query, record, change)), 0)
+    is_tie = waiting[index].position == waiting[0].position
+    if is_tie or (not first.sequence and _is_one_chain(query, changes, index)):
+        waiting.insert(0, waiting.pop(index))
+
+
+def _is_one_chain(query: Query, changes: list[Change], start: int) -> bool:
+    """Whether all follow from the one at `start`. If they lead round in a circle, one may as well be missing."""
+    rest = list(changes)
+    last = rest.pop(start)
+    while following := next(
+        (each for each in rest if same_row(each.before, last.after, query.ignored)), None
+    ):
+        rest.remove(last := following)
+    return not rest and not same_row(last.after, changes[start].before, query.ignored)
+
+
+def _shows_reset(query: Query, record: Record, arrival: Arrival, frontier: Frontier) -> bool:
+    """For a change that the record does not remember."""
+    change, position = arrival.change, position_of(record, arrival)
+    if not change.sequence:
+        return False
+    would_remember = position > record.memory.complete_since and change.time_ms >= record.old_before_ms
+    if would_remember and arrival.standing == "entered":
+        # Every change under an entered number is known to its record, so this number has other content now.
+        return True
+    newest = record.waiting[-1].position if record.waiting else record.position
+    if position[:2] > newest[:2] or change.time_ms <= record.latest_ms:
+        return False
+
+    # It has a lower number than the key's newest change, and yet the latest time.
+    if position.epoch < newest.epoch or change.sequence == newest.sequence:
+        return change.whole or position.epoch < newest.epoch
+    following = next((entry.change for entry in record.waiting if entry.position > position), None)
+    if following and same_row(following.before, change.after, query.ignored):
+        # The sources of a join can have different clocks.
+        return False
+    is_far_lower = 2 * change.sequence <= newest.sequence
+    epoch = frontier.epochs.get(position.epoch) or Epoch()
+    if change.whole and epoch.lowest < change.sequence and newest.sequence <= epoch.top:
+        return is_far_lower and not frontier.is_dense()
+    is_clearly_later = change.time_ms > record.latest_ms + query.clock_skew_ms
+    return is_far_lower or is_clearly_later or (position < record.position and chains(query, record, change))
+
+
+def _follows_wrong_clock(record: Record, change: Change) -> bool:
+    return (
+        not change.sequence
+        and record.previous_ms < change.time_ms < record.position.time_ms - _WRONG_CLOCK_MS
+    )
+
+
+def _lies_in_gap(record: Record, position: Position) -> bool:
+    return any(gap.start < position < gap.end for gap in record.gaps)
+
+
+def _is_stale(query: Query, record: Record, change: Change, position: Position, frontier: Frontier) -> bool:
+    """For a change that still does not chain when its wait is over: is it older than the row after all?"""
+    if position == record.position or (record.snapshot and change.time_ms <= record.snapshot.taken_ms):
+        return True
+    # It comes from before a reset that we never saw if it is far ahead of the epoch's first event, yet older.
+    first_number, first_ms = (frontier.epochs.get(position.epoch) or Epoch()).first
+    is_older = 0 < change.time_ms < min(first_ms, record.position.time_ms) - query.clock_skew_ms
+    return is_older and change.before is not None and change.sequence > 2 * first_number + DENSE_RUN
+
+
+def _is_reconciled(query: Query, record: Record, change: Change, *, chained: bool) -> bool:
+    """Whether `reconcile` has brought the row to where this change, or one that waits after it, leads."""
+    assert record.snapshot
+    if 0 < change.sequence <= record.snapshot.sequence and _may_predate_snapshot(query, record, change):
+        return True
+    return not chained and any(
+        _may_predate_snapshot(query, record, later) and same_row(later.after, record.row, query.ignored)
+        for entry in islice(record.waiting, _LOOK_AHEAD)
+        if (later := entry.change)
+    )
+
+
+def _may_predate_snapshot(query: Query, record: Record, change: Change) -> bool:
+    return record.snapshot is not None and change.time_ms <= record.snapshot.taken_ms + query.clock_skew_ms
+
+
+def move(query: Query, record: Record, entry: Waiting) -> None:
+    """Moves the record to a change that it applies."""
+    assert entry.change
+    if entry.position != record.position:
+        record.previous_ms, record.position, record.repeated = record.position.time_ms, entry.position, None
+    if record.snapshot and not _may_predate_snapshot(query, record, entry.change):
+        record.snapshot = None
+    record.last_was_late = record.last_was_second_add = False
+    record.memory.add(entry.id, record.position)
+
+
+def id_in_epoch(change: Change, epoch: int) -> str:
+    """A bootstrap's add may have no time, and so be the very same in each epoch. Yet each is a new change."""
+    return digest(change.id, epoch) if epoch and change.sequence and not change.time_ms else change.id

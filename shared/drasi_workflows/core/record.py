@@ -1,0 +1,164 @@
+"""The ledger's record of one query and key. This is a stored format: add fields with defaults, rename none."""
+
+from typing import NamedTuple
+
+from msgspec import Raw, Struct, field
+
+from drasi_workflows.changes.change import Change
+from drasi_workflows.core.steps import Step
+from drasi_workflows.decision import NO_PAYLOAD, Outcome
+from drasi_workflows.rows import Row
+
+_ID_LENGTH = 12
+_IDS_PER_PAGE = 500
+
+
+class Position(NamedTuple):
+    """A change's place in its query's stream. Positions compare in the order in which changes happened."""
+
+    epoch: int
+    """Counts the times that the query's sequence began again."""
+    sequence: int
+    time_ms: int
+
+
+BEGINNING = Position(0, 0, -1)
+
+
+class Waiting(Struct, array_like=True, gc=False):
+    id: str
+    position: Position
+    arrived_ms: int
+    change: Change | None
+    """None if the record has no room for it. Its message brings it again."""
+
+
+class Held(Struct, gc=False):
+    """An applied change that Debounce or DeleteGrace may yet merge with the next one."""
+
+    change: Change
+    since_ms: int
+    until_ms: int
+
+
+class Instance(Struct, omit_defaults=True, gc=False):
+    id: str
+    workflow: str | None = None
+    current: bool = True
+    """False once the row has come back and started something else."""
+    cancelled: bool = False
+    output: Raw = NO_PAYLOAD
+    """Of a terminate that a binding could not carry."""
+    sent_bytes: int = 0
+    """Roughly what our calls have added to its history."""
+
+
+class Gap(Struct, array_like=True, gc=False):
+    """The record went from `start` to `end`. A change between them was certainly never applied."""
+
+    start: Position
+    end: Position
+    chained: bool = False
+    """If not, one is known to be missing."""
+
+
+class Snapshot(Struct, array_like=True, gc=False):
+    """The result set from which `reconcile` took the row."""
+
+    sequence: int
+    taken_ms: int
+
+
+class Lease(Struct, array_like=True, frozen=True, gc=False):
+    owner: str
+    renewals: int
+
+
+class Note(Struct, array_like=True, gc=False):
+    """A decision, for `explain` to show."""
+
+    at_ms: int
+    change: str
+    sequence: int
+    op: str
+    outcome: Outcome
+    instance: str | None
+    reason: str | None
+
+
+class Memory(Struct, omit_defaults=True, gc=False):
+    """The beginnings of the ids of the last 500 to 1,000 changes, on two pages. A late one has a `!` before it."""
+
+    page: str = ""
+    page_since: Position = BEGINNING
+    older_page: str = ""
+    complete_since: Position = BEGINNING
+    """A change from here on that is not remembered has never been seen."""
+
+    def add(self, id: str, position: Position, *, late: bool = False) -> None:
+        """`position` is the record's."""
+        if len(self.page) >= _IDS_PER_PAGE * (_ID_LENGTH + 1):
+            if self.older_page:
+                self.complete_since = self.page_since
+            self.older_page, self.page, self.page_since = self.page, "", position
+        self.page += ("!" if late else " ") + id[:_ID_LENGTH]
+
+    def has(self, id: str, *, late: bool = False) -> bool:
+        entry = ("!" if late else " ") + id[:_ID_LENGTH]
+        return entry in self.page or entry in self.older_page
+
+
+class Record(Struct, omit_defaults=True, gc=False):
+    key: str
+    row: Row | None = None
+    """As the last change that was acted on left it."""
+    forgotten: str | None = None
+    """Set if the row is present but its values were erased: their digest, or empty if that is unknown."""
+
+    # What has been applied.
+    position: Position = BEGINNING
+    previous_ms: int = -1
+    """The source time of the change before the one at `position`."""
+    latest_ms: int = -1
+    """The latest source time of any change that was entered."""
+    old_before_ms: int = 0
+    """Earlier source times belong to a sequence that was reset before the query had a frontier."""
+    memory: Memory = field(default_factory=Memory)
+    gaps: list[Gap] = []
+    snapshot: Snapshot | None = None
+    last_was_late: bool = False
+    last_was_second_add: bool = False
+    repeated: Change | None = None
+    """A change at `position` that came twice, in a format that cannot tell two such changes from one."""
+
+    # What is still to do, in this order.
+    steps: list[Step] = []
+    held: Held | None = None
+    waiting: list[Waiting] = []
+    lease: Lease | None = None
+    progress: int = 0
+    """Counts the results that have been stored, so that none is stored twice."""
+
+    # The row's workflows.
+    instances: dict[str, Instance] = {}
+    """By role. They outlive a delete."""
+    ordinal: int = 0
+    """Of the last change that was acted on. The first has 1."""
+    added_ordinal: int = 0
+    delivered_ordinal: int = 0
+    """Of the last change that reached a workflow."""
+    retried: list[str] = []
+    touched_ms: int = 0
+    notes: list[Note] = []
+
+    @property
+    def latest_row(self) -> Row | None:
+        return self.held.change.after if self.held else self.row
+
+    def unfinished_ids(self) -> set[str]:
+        """Of the changes whose messages must not be acknowledged yet."""
+        ids = {entry.id for entry in self.waiting}
+        ids.update([step.change.id for step in self.steps])
+        if self.held:
+            ids.add(self.held.change.id)
+        return ids

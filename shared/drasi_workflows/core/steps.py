@@ -1,0 +1,105 @@
+"""What a change leads to. Steps stand in the record until they are done, so this is a stored format."""
+
+from msgspec import Raw, Struct
+
+from drasi_workflows.changes.change import Change
+from drasi_workflows.config.resolved import IfFinished, IfMissing, IfRunning
+from drasi_workflows.decision import NO_PAYLOAD, Decision, Outcome
+
+NO_ACTION = -1
+
+
+class Target(Struct, array_like=True, frozen=True, gc=False):
+    role: str
+    """Which of the row's workflows it is."""
+    workflow: str | None
+    instance: str | None
+    """None if none was started."""
+
+
+class _Step(Struct, kw_only=True, omit_defaults=True, tag_field="do", tag=str.lower, gc=False):
+    change: Change
+    ordinal: int = 0
+    """The change's place among those that its record acted on."""
+    action: int = NO_ACTION
+    """The action's place in its list."""
+    attempt: int = 0
+    """How often it has been retried from the parked list."""
+
+    @property
+    def id(self) -> str:
+        return f"{self.change.id}-{self.action}"
+
+
+class Start(_Step, kw_only=True):
+    target: Target
+    payload: Raw = NO_PAYLOAD
+    if_running: IfRunning = "UseExisting"
+    if_finished: IfFinished = "StartAgain"
+    id_was_ours: bool = False
+    """Whether the row has used this id before. If not, a finished run under it is adopted."""
+    decided: bool = False
+    """From now on the start has happened if the id has any run but the one that it `replaces`."""
+    replaces: str | None = None
+
+
+class Raise(_Step, kw_only=True):
+    target: Target
+    event: str | None
+    payload: Raw = NO_PAYLOAD
+    if_missing: IfMissing = "Skip"
+    inbox: bool = False
+    fallback: Start | None = None
+    """The start to make if there is no instance to raise to."""
+    may_stall: bool = False
+    """Whether the instance has been sent so much that this event could take it past Dapr's size limit."""
+
+
+class Cancel(_Step, kw_only=True):
+    target: Target
+    event: str | None
+    payload: Raw = NO_PAYLOAD
+    if_missing: IfMissing = "Skip"
+
+
+class Terminate(_Step, kw_only=True):
+    target: Target
+    payload: Raw = NO_PAYLOAD
+    for_restart: bool = False
+
+
+class Park(_Step, kw_only=True):
+    """With NO_ACTION, it parks a whole change that was never applied."""
+
+    reason: str
+    target: Target | None = None
+
+
+class Skip(_Step, kw_only=True):
+    """Nothing but its report is left to do."""
+
+    reason: str
+
+
+Call = Start | Raise | Cancel | Terminate
+Step = Call | Park | Skip
+
+
+def decision_of(query: str, step: Step) -> Decision:
+    key = step.change.key
+    match step:
+        case Skip():
+            return Decision(query, key, "skip", reason=step.reason)
+        case Park():
+            workflow, instance = (step.target.workflow, step.target.instance) if step.target else (None, None)
+            return Decision(query, key, "park", workflow, instance, reason=step.reason)
+        case Start():
+            return Decision(
+                query, key, "start", step.target.workflow, step.target.instance, None, step.payload
+            )
+        case Terminate():
+            return Decision(
+                query, key, "terminate", step.target.workflow, step.target.instance, None, step.payload
+            )
+    outcome: Outcome = "raise" if isinstance(step, Raise) else "cancel"
+    return Decision(query, key, outcome, step.target.workflow, step.target.instance, step.event, step.payload)

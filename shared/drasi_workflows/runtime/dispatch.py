@@ -1,0 +1,186 @@
+"""Brings each change to its key's worker, so that a key's changes in one process never race each other."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+
+from drasi_workflows import telemetry
+from drasi_workflows.changes.change import Change
+from drasi_workflows.changes.formats.event import Event
+from drasi_workflows.changes.intake import Intake, Reject
+from drasi_workflows.config import Config, Query
+from drasi_workflows.core import commands
+from drasi_workflows.core.record import Record
+from drasi_workflows.core.signals import Command
+from drasi_workflows.dapr.sidecar import CALL_SECONDS
+from drasi_workflows.decision import Decision
+from drasi_workflows.errors import CannotPark, DrasiWorkflowsError, RetryLater, Unavailable
+from drasi_workflows.runtime.in_flight import Delivery, Message, PlacedEvent
+from drasi_workflows.runtime.mailbox import Request, settle_seconds
+from drasi_workflows.runtime.redelivery import Transport
+from drasi_workflows.runtime.services import Services
+from drasi_workflows.runtime.shared_frontier import SharedFrontier
+from drasi_workflows.runtime.worker import Worker
+from drasi_workflows.timing import stopwatch
+
+_PARKS_AT_ONCE = 1024
+# A change that was handed back in an outage stays in memory until it is entered.
+_MAX_KEPT_IN_OUTAGE = 100_000
+
+
+def cannot_park(reason: str | None) -> CannotPark:
+    cause = (reason or "").rstrip(".")
+    return CannotPark(f"{cause}. Without a StateStoreName it cannot be parked, so it stays on the queue.")
+
+
+class Dispatcher:
+    def __init__(self, config: Config, services: Services) -> None:
+        self._queries = config.queries
+        self._services = services
+        self._workers: dict[tuple[str, str], Worker] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._abandoned: set[Message] = set()
+
+    async def handle(
+        self, intake: Intake, transport: Transport, parent: telemetry.Parent
+    ) -> DrasiWorkflowsError | None:
+        """Returns when the message can be acknowledged, or with the reason to hand it back."""
+        message = Message(transport, parent)
+        if self._services.ledger:
+            await self._enter_and_apply(intake, message)
+        else:
+            await self._act_without_ledger(intake, message)
+        return message.failure
+
+    async def command(
+        self, query: Query, key: str, edit: Callable[[Record], object], span: telemetry.Span | None = None
+    ) -> list[Decision]:
+        request = Request(Command(edit), asyncio.get_running_loop().create_future(), span)
+        self._worker(query, key).offer(request)
+        if error := await request.answer:
+            raise error
+        return request.decisions
+
+    async def close(self) -> None:
+        self._services.is_closing = True
+        for worker in self._workers.values():
+            worker.wake()
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=CALL_SECONDS + 2)
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await asyncio.gather(*(frontier.close() for frontier in self._services.frontiers.values()))
+
+    async def _enter_and_apply(self, intake: Intake, message: Message) -> None:
+        frontiers = self._services.frontiers
+        events = [(event, frontiers[event.query]) for event in intake.events if event.query in frontiers]
+        for event, frontier in events:
+            await self._catch_up(event, frontier)
+        self._refuse_if_full()
+        # From here to the last offer nothing is awaited, so no later message can get to a worker first.
+        placed_events = [PlacedEvent(event, frontier) for event, frontier in events]
+        for placed in placed_events:
+            query = self._queries[placed.event.query or ""]
+            for change in placed.event.changes:
+                message.open_part()
+                self._worker(query, change.key).offer(self._delivery(query, change, message, placed))
+        for _, frontier in events:
+            frontier.in_flight += 1
+        try:
+            message.close_part(await self._park_all(intake.rejects) if intake.rejects else None)
+            await message.answer
+            for placed in placed_events if not message.failure else ():
+                if placed.frontier and placed.version:
+                    await placed.frontier.stored(placed.version)
+        finally:
+            for _, frontier in events:
+                frontier.in_flight -= 1
+            if message.open_changes:
+                self._abandoned.add(message)
+
+    async def _catch_up(self, event: Event, frontier: SharedFrontier) -> None:
+        if not event.sequence:
+            return
+        if not event.time_ms and frontier.standing(frontier.view.place(event), event) == "entered":
+            # A new bootstrap's add can be the very same as the last one's. Only its signal tells them apart.
+            await asyncio.sleep(settle_seconds(self._queries[event.query or ""]))
+            await frontier.refresh()
+        elif frontier.is_stale_for(event):
+            await frontier.refresh()
+
+    def _refuse_if_full(self) -> None:
+        if len(self._abandoned) % 64 == 1:
+            self._abandoned = {message for message in self._abandoned if message.open_changes}
+            if sum(message.open_changes for message in self._abandoned) > _MAX_KEPT_IN_OUTAGE:
+                raise Unavailable("The state store is down, and too many changes are waiting for it.")
+
+    def _delivery(self, query: Query, change: Change, message: Message, placed: PlacedEvent) -> Delivery:
+        stopwatches, transport = self._services.stopwatches, message.transport
+        window_ms = (
+            transport.reorder_window_ms if query.reorder_window_ms is None else query.reorder_window_ms
+        )
+        is_in_order = transport.direct and placed.event.sent_in_order
+        has_gone_round = stopwatches.has_gone_round(
+            change.id, window_ms / 1000, not_before=self._services.outage.calm_until
+        )
+        since = stopwatches.since(change.id)
+        return Delivery(
+            change=change,
+            message=message,
+            placed=placed,
+            span=telemetry.start_span(query.id, change.id, change.op, message.parent),
+            first_seen_at=stopwatch() if since is None else since,
+            window_seconds=window_ms / 1000,
+            is_overdue=is_in_order or not window_ms or has_gone_round,
+            is_in_order=is_in_order,
+        )
+
+    async def _act_without_ledger(self, intake: Intake, message: Message) -> None:
+        """Only starts, each made at once, and kept from repeating by its id for as long as Dapr keeps that."""
+
+        async def act(query: Query, change: Change) -> None:
+            message.open_part()
+            span = telemetry.start_span(query.id, change.id, change.op, message.parent)
+            failure: RetryLater | None
+            try:
+                edit = partial(commands.act_alone, query, change=change)
+                parks = [
+                    each
+                    for each in await self.command(query, change.key, edit, span)
+                    if each.outcome == "park"
+                ]
+                failure = cannot_park(parks[0].reason) if parks else None
+            except RetryLater as error:
+                failure = error
+                telemetry.record_hand_back(query.id, error)
+            telemetry.end_span(span, failure)
+            message.close_part(failure)
+
+        await asyncio.gather(*(act(query, change) for query, change in intake.changes))
+        await self._park_all(intake.rejects)
+        message.close_part(cannot_park(intake.rejects[0].reason) if intake.rejects else None)
+
+    async def _park_all(self, rejects: list[Reject]) -> DrasiWorkflowsError | None:
+        for start in range(0, len(rejects), _PARKS_AT_ONCE):
+            parks = map(self._services.park, rejects[start : start + _PARKS_AT_ONCE])
+            for failure in await asyncio.gather(*parks, return_exceptions=True):
+                if isinstance(failure, DrasiWorkflowsError):
+                    return failure
+                if failure:
+                    raise failure
+        return None
+
+    def _worker(self, query: Query, key: str) -> Worker:
+        if not (worker := self._workers.get((query.id, key))):
+            worker = self._workers[query.id, key] = Worker(self._services, query, key)
+            task = asyncio.create_task(self._run(worker, (query.id, key)))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+        return worker
+
+    async def _run(self, worker: Worker, place: tuple[str, str]) -> None:
+        try:
+            await worker.run()
+        finally:
+            del self._workers[place]

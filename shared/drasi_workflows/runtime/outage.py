@@ -1,0 +1,48 @@
+"""Waits out an outage of the state store, so that what was taken before it is entered first after it."""
+
+import asyncio
+from collections import deque
+from contextlib import suppress
+from math import inf
+
+from drasi_workflows.timing import stopwatch
+
+_TRY_SECONDS = 0.1
+# Other replicas hold messages too, and need a moment to enter them.
+_CALM_SECONDS = 1
+
+
+class Outage:
+    """Those whose call failed wait in line. One at a time tries again, and its success lets them all go on."""
+
+    def __init__(self) -> None:
+        self.calm_until = -inf
+        """No wait for a missing change counts as having begun before this time."""
+        self._line: deque[asyncio.Future[None]] = deque()
+        self._timer: asyncio.TimerHandle | None = None
+
+    async def wait_to_try_again(self, deadline: float = inf) -> None:
+        self._line.append(place := asyncio.get_running_loop().create_future())
+        self._timer = self._timer or asyncio.get_running_loop().call_later(_TRY_SECONDS, self._let_one_try)
+        with suppress(TimeoutError):
+            async with asyncio.timeout_at(deadline if deadline < inf else None):
+                await place
+
+    def end(self) -> None:
+        """Call it when a call that had failed succeeds."""
+        self.calm_until = stopwatch() + _CALM_SECONDS
+        while self._line:
+            self._let_go()
+
+    def _let_one_try(self) -> None:
+        while self._line and self._line[0].done():
+            self._line.popleft()
+        if self._line:
+            self._let_go()
+        self._timer = (
+            asyncio.get_running_loop().call_later(_TRY_SECONDS, self._let_one_try) if self._line else None
+        )
+
+    def _let_go(self) -> None:
+        if not (place := self._line.popleft()).done():
+            place.set_result(None)

@@ -1,0 +1,118 @@
+"""What the workers of a process share."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from drasi_workflows import telemetry
+from drasi_workflows.changes.intake import Reject
+from drasi_workflows.config import Query, Route
+from drasi_workflows.core import calls
+from drasi_workflows.core.record import Record
+from drasi_workflows.core.signals import CallOutcome, Done, Refused
+from drasi_workflows.core.steps import Park, Skip, Step, decision_of
+from drasi_workflows.decision import Decision, Observer
+from drasi_workflows.errors import DrasiWorkflowsError
+from drasi_workflows.runtime.caller import Caller
+from drasi_workflows.runtime.executor import InMemory, MayCall, Storage
+from drasi_workflows.runtime.outage import Outage
+from drasi_workflows.runtime.shared_frontier import SharedFrontier
+from drasi_workflows.runtime.stopwatches import Stopwatches
+from drasi_workflows.store.ledger import Ledger, Loaded, record_name
+from drasi_workflows.store.parked import Parked, ParkedList
+from drasi_workflows.timing import Clock
+
+_KEYS_AT_WORK = 1024
+
+
+class Places:
+    """Bounds how many keys work on one app at once. The others only enter their changes, and wait in line."""
+
+    def __init__(self) -> None:
+        self.taken: set[Callable[[], None]] = set()
+        self._line: dict[Callable[[], None], None] = {}
+
+    def ask(self, wake: Callable[[], None]) -> bool:
+        if len(self.taken) < _KEYS_AT_WORK:
+            self.taken.add(wake)
+        elif wake not in self.taken:
+            self._line[wake] = None
+        return wake in self.taken
+
+    def leave(self, wake: Callable[[], None]) -> None:
+        self._line.pop(wake, None)
+        self.taken.discard(wake)
+        if self._line and len(self.taken) < _KEYS_AT_WORK:
+            del self._line[following := next(iter(self._line))]
+            self.taken.add(following)
+            following()
+
+
+class _InLedger:
+    def __init__(self, ledger: Ledger, query: Query, key: str) -> None:
+        self._ledger = ledger
+        self._query = query
+        self._key = key
+        self._name = record_name(query, key)
+        self._loaded: Loaded | None = None
+
+    async def load(self) -> Record:
+        self._loaded = await self._ledger.load(self._name, self._key)
+        return self._loaded.record
+
+    async def save(self) -> bool:
+        loaded, self._loaded = self._loaded, None
+        assert loaded
+        return await self._ledger.save(self._query, self._name, loaded)
+
+
+@dataclass(slots=True, kw_only=True)
+class Services:
+    callers: dict[Route, Caller]
+    places: dict[Route, Places]
+    clock: Clock
+    observers: Sequence[Observer]
+    ledger: Ledger | None = None
+    parked: ParkedList | None = None
+    frontiers: dict[str, SharedFrontier] = field(default_factory=dict)
+    stopwatches: Stopwatches = field(default_factory=Stopwatches)
+    outage: Outage = field(default_factory=Outage)
+    is_closing: bool = False
+
+    def storage(self, query: Query, key: str) -> Storage:
+        return _InLedger(self.ledger, query, key) if self.ledger else InMemory(key)
+
+    async def perform(
+        self, query: Query, steps: Sequence[Step], may_call: MayCall
+    ) -> tuple[int, CallOutcome] | None:
+        steps = calls.first_call(steps)
+        if isinstance(step := steps[0], Park):
+            if self.parked:
+                await self.parked.add(Parked.of_step(query, step, self.clock()))
+            return 1, Done()
+        try:
+            outcome = await self.callers[query.route].perform(query, steps, may_call)
+        except DrasiWorkflowsError:
+            raise
+        except Exception as error:
+            outcome = Refused(telemetry.record_bug(error))
+        return (len(steps), outcome) if outcome else None
+
+    async def park(self, reject: Reject) -> None:
+        if self.parked:
+            await self.parked.add(Parked.of_reject(reject, self.clock()))
+        self.report(Decision(reject.query, reject.key, "park", reason=reject.reason))
+
+    def report_step(self, query: Query, step: Step) -> Decision:
+        decision = decision_of(query.id, step)
+        is_timed_call = not isinstance(step, Skip | Park) and step.change.time_ms > 0
+        self.report(decision, step.change.id, self.clock() - step.change.time_ms if is_timed_call else None)
+        return decision
+
+    def report(self, decision: Decision, change_id: str | None = None, lag_ms: int | None = None) -> None:
+        telemetry.record_decision(decision, change_id, lag_ms)
+        for observer in self.observers:
+            try:
+                observer(decision)
+            except Exception as error:
+                # The step has been made. Its key must go on, whatever becomes of the report.
+                telemetry.warn_now_and_then(f"An observer of decisions failed with {type(error).__name__}.")

@@ -1,0 +1,316 @@
+"""One key's worker: it advances the record whenever something happens, and knows how long to wait for what."""
+
+import asyncio
+import secrets
+from collections.abc import Hashable
+from functools import partial
+
+from drasi_workflows import telemetry
+from drasi_workflows.changes.formats import packed
+from drasi_workflows.changes.intake import Reject
+from drasi_workflows.config import Query
+from drasi_workflows.core.frontier import Frontier
+from drasi_workflows.core.record import Record
+from drasi_workflows.core.signals import (
+    GiveUp,
+    Input,
+    LetGo,
+    Moment,
+    Obstacle,
+    Perform,
+    Vanished,
+    Wait,
+)
+from drasi_workflows.core.steps import Park
+from drasi_workflows.dapr.sidecar import CALL_SECONDS
+from drasi_workflows.errors import (
+    AppUnavailable,
+    Damaged,
+    DrasiWorkflowsError,
+    RetryLater,
+    Unavailable,
+    Unclear,
+)
+from drasi_workflows.runtime.caller import SILENT, STUCK_SECONDS
+from drasi_workflows.runtime.executor import Executor
+from drasi_workflows.runtime.in_flight import Delivery
+from drasi_workflows.runtime.mailbox import Mailbox, Request, settle_seconds
+from drasi_workflows.runtime.services import Services
+from drasi_workflows.timing import Alarm, pauses, stopwatch
+
+LEASE_SECONDS: float = 20
+"""A handler that sees no renewal for this long takes the work over."""
+# So a call begins only while it is sure to end within that time.
+_CALL_WITHIN_SECONDS = LEASE_SECONDS - CALL_SECONDS - 2
+_RENEW_SECONDS = 5
+# During a call that takes longer than this, arrivals are entered by a write of their own.
+_ENTER_SECONDS = 0.1
+# A message that cannot go on is handed back after this long. Any longer, and it would keep others out.
+_PATIENCE_SECONDS = 1
+_SERIAL_PATIENCE_SECONDS = 0.1
+_HOLE_PATIENCE_SECONDS = 0.5
+_LONGEST_HOLD_SECONDS = 5
+_CROWD = 8
+
+_NOT_READY = "This row's workflow is not ready: it is busy, still ending, or held by MaxStartsPerSecond."
+_STOPPING = "The handler is stopping."
+_WAITING_FOR: dict[Obstacle, str] = {
+    "lease": "Another handler is still working on this row.",
+    "hole": "An earlier message of this query has not arrived yet.",
+    "gap": "An earlier change of this row has not arrived yet.",
+    "content": "An earlier change of this row has not come round again yet.",
+    "held": "This row's change is held by Debounce or DeleteGrace.",
+}
+_NO_FRONTIER = Frontier()
+
+
+class Worker:
+    def __init__(self, services: Services, query: Query, key: str) -> None:
+        self._mailbox = Mailbox(services, query)
+        self._services = services
+        self._query = query
+        self._key = key
+        self._frontier = services.frontiers.get(query.id)
+        self._executor = Executor(
+            query, services.storage(query, key), services, partial(services.report_step, query)
+        )
+        self._record = Record(key)
+        self._name = secrets.token_hex(8)
+        self._call: asyncio.Task[None] | None = None
+        self._lease_progress: int | None = None
+        """While it has the lease: the record's `progress`."""
+        self._renewed_at = self._decided_at = 0.0
+        self._failure: RetryLater | None = None
+        """Why it is to let go of its lease, and hand back what it has."""
+        self._outage: Unavailable | None = None
+        self._vanished: Vanished | None = None
+        self._has_place = False
+        self._alarm = Alarm()
+        self._polls = pauses(0.02, 0.25)
+
+    def offer(self, work: Delivery | Request) -> None:
+        self._mailbox.add(work)
+        if self._outage and isinstance(work, Delivery):
+            work.message.hold(self._outage)
+        self.wake()
+
+    def wake(self) -> None:
+        self._alarm.ring()
+
+    async def run(self) -> None:
+        """Returns with nothing left unanswered."""
+        try:
+            while self._mailbox or self._call or self._lease_progress is not None:
+                await self._go_on()
+        except BaseException as error:
+            self._mailbox.refuse_all(Unavailable(f"The handler was stopped ({type(error).__name__})."))
+            if self._call:
+                self._call.cancel()
+            raise
+        finally:
+            self._services.places[self._query.route].leave(self._alarm.ring)
+
+    async def _go_on(self) -> None:
+        try:
+            await self._wait(await self._advance())
+        except Unavailable as error:
+            await self._sit_out(error)
+        except Damaged as error:
+            await self._stop(error, f"damaged record: {error} Restore it, or erase it with `forget`.")
+        except DrasiWorkflowsError as error:
+            await self._stop(error)
+        except Exception as error:
+            reason = telemetry.record_bug(error)
+            await self._stop(DrasiWorkflowsError(reason), reason)
+
+    # Deciding.
+
+    async def _advance(self) -> Obstacle | None:
+        mailbox = self._mailbox
+        if self._services.is_closing and not self._call:
+            self._failure = self._failure or RetryLater(_STOPPING)
+        failure, known = self._failure, set(mailbox.deliveries.values()) if mailbox.has_news else set()
+        if self._frontier:
+            self._frontier.ride_along()
+        record, effects = await self._executor.advance(lambda record: self._gather(record, failure))
+        if self._outage:
+            self._outage = None
+            self._services.outage.end()
+        has_lease = record.lease is not None and record.lease.owner == self._name
+        self._lease_progress, self._renewed_at = record.progress if has_lease else None, self._decided_at
+        self._vanished, self._record = None, record
+        mailbox.note(effects, known_before_load=known)
+        mailbox.answer_finished(record, keep_last=has_lease)
+        for effect in effects:
+            if isinstance(effect, GiveUp) and self._frontier:
+                self._frontier.give_up(effect.position)
+            elif isinstance(effect, Perform) and not (self._call or self._failure):
+                self._call = asyncio.create_task(self._perform(effect))
+                self._call.add_done_callback(lambda _: self._alarm.ring())
+        if failure:
+            self._failure = None
+            mailbox.hand_back(failure)
+            mailbox.refuse_requests(failure)
+        return effects[-1].obstacle if effects and isinstance(effects[-1], Wait) else None
+
+    def _gather(self, record: Record, failure: RetryLater | None) -> tuple[list[Input], Moment]:
+        services, mailbox = self._services, self._mailbox
+        self._alarm.reset()
+        self._decided_at = now = stopwatch()
+        self._has_place = services.places[self._query.route].ask(self._alarm.ring)
+        inputs = mailbox.inputs(record)
+        inputs += [each for each in (self._vanished, failure and LetGo()) if each]
+        moment = Moment(
+            now_ms=services.clock(),
+            handler=self._name,
+            frontier=self._frontier.view if self._frontier else _NO_FRONTIER,
+            in_hand={} if mailbox.obeyed else {each.change.id: each.change for _, each in mailbox.arrivals()},
+            may_work=self._has_place,
+            settled_up_to=mailbox.highest(record, lambda each: mailbox.settles_at(each) <= now),
+            overdue_up_to=mailbox.highest(record, lambda each: each.is_overdue),
+        )
+        if record.lease and record.lease.owner != self._name:
+            moment.lease_is_dead = (
+                self._unchanged_for("lease", (record.lease, record.progress)) >= LEASE_SECONDS
+            )
+        return inputs, moment
+
+    def _unchanged_for(self, what: str, state: Hashable) -> float:
+        return self._services.stopwatches.unchanged_for((what, self._query.id, self._key), state)
+
+    # Calling.
+
+    async def _perform(self, effect: Perform) -> None:
+        def may_call() -> bool:
+            is_fresh = stopwatch() - self._renewed_at < _CALL_WITHIN_SECONDS
+            return is_fresh and self._lease_progress == effect.progress and not self._services.is_closing
+
+        waits, first = pauses(0.02, 0.25), effect.steps[0]
+        try:
+            with telemetry.acting_for(self._mailbox.span_of(first.change)):
+                while not await self._executor.perform(effect, may_call):
+                    if self._services.is_closing or self._unchanged_for("call", first.id) >= self._patience:
+                        raise RetryLater(_STOPPING if self._services.is_closing else _NOT_READY)
+                    await asyncio.sleep(next(waits))
+        except Unavailable as error:
+            self._failure = error if isinstance(first, Park) else AppUnavailable(str(error))
+            if isinstance(error, Unclear):
+                # The call may still land. Under a new name even we must wait until its lease has run out.
+                self._name = secrets.token_hex(8)
+        except RetryLater as error:
+            self._failure = error
+
+    # Waiting.
+
+    @property
+    def _patience(self) -> float:
+        return _SERIAL_PATIENCE_SECONDS if self._mailbox.is_serial else _PATIENCE_SECONDS
+
+    async def _wait(self, obstacle: Obstacle | None) -> None:
+        """Returns when the record should be advanced again."""
+        if self._call:
+            await self._wait_for_call(self._call)
+        elif self._mailbox.has_news or not self._mailbox:
+            return
+        elif not self._has_place:
+            await self._wait_for_place()
+        elif obstacle and (until := self._hand_back_or_stay(obstacle)) is not None:
+            record, wake = self._record, self._alarm.ring
+            if self._frontier and obstacle in ("settle", "hole", "gap"):
+                self._frontier.listen(wake, record.position, record.waiting[0].position)
+            try:
+                await self._alarm.wait(until)
+            finally:
+                if self._frontier:
+                    self._frontier.stop_listening(wake)
+
+    async def _wait_for_call(self, call: asyncio.Task[None]) -> None:
+        while not call.done():
+            self._hand_back_if_stuck()
+            due = self._decided_at + (_ENTER_SECONDS if self._mailbox.has_news else _RENEW_SECONDS)
+            if stopwatch() >= due:
+                return
+            self._alarm.reset()
+            await self._alarm.wait(min(due, stopwatch() + STUCK_SECONDS * 1.1))
+        self._call = None
+        call.result()
+
+    async def _wait_for_place(self) -> None:
+        waits = pauses(2 * STUCK_SECONDS, 30)
+        self._hand_back_if_stuck()
+        while self._mailbox and not await self._alarm.wait(stopwatch() + next(waits)):
+            self._hand_back_if_stuck()
+
+    def _hand_back_if_stuck(self) -> None:
+        """Messages for an app that does not answer would take up all the room that the transport gives us."""
+        route, mailbox = self._query.route, self._mailbox
+        if self._services.callers[route].is_stuck:
+            crowd = len(self._services.places[route].taken) + len(mailbox.deliveries)
+            if crowd >= _CROWD or mailbox.is_serial:
+                mailbox.hand_back(AppUnavailable(SILENT))
+
+    def _hand_back_or_stay(self, obstacle: Obstacle) -> float | None:
+        """Hands back what cannot go on soon. Returns when to look again for the rest, or None for at once."""
+        mailbox, record, now = self._mailbox, self._record, stopwatch()
+        if obstacle == "settle":
+            settling = (mailbox.settles_at(each) for each in mailbox.deliveries.values())
+            return min((time for time in settling if time > self._decided_at), default=None) or self._leave(
+                "gap"
+            )
+        if obstacle == "lease":
+            if self._unchanged_for("steps", record.progress) >= self._patience:
+                mailbox.hand_back(RetryLater(_WAITING_FOR[obstacle]))
+            return now + next(self._polls) if mailbox else None
+        if obstacle == "held":
+            assert record.held
+            seconds = (record.held.until_ms - self._services.clock()) / 1000
+            return (
+                self._leave(obstacle)
+                if mailbox.is_serial or seconds > _LONGEST_HOLD_SECONDS
+                else now + seconds
+            )
+        if obstacle == "content" and mailbox.has_missed_for_good(record.waiting[0].id):
+            self._vanished = Vanished(record.waiting[0].id)
+            return None
+        stay = (
+            settle_seconds(self._query) if obstacle == "gap" or mailbox.is_serial else _HOLE_PATIENCE_SECONDS
+        )
+        tired = [
+            each for each in mailbox.deliveries.values() if each.first_seen_at + stay <= self._decided_at
+        ]
+        mailbox.hand_back(RetryLater(_WAITING_FOR[obstacle]), tired)
+        return min((each.first_seen_at + stay for each in mailbox.deliveries.values()), default=None)
+
+    def _leave(self, obstacle: Obstacle) -> float | None:
+        self._mailbox.hand_back(RetryLater(_WAITING_FOR[obstacle]))
+        return None
+
+    # Trouble.
+
+    async def _sit_out(self, outage: Unavailable) -> None:
+        """Later messages would overtake those that were handed back, so they stay while the store is down."""
+        if self._services.is_closing and not (self._call or self._executor.result):
+            return await self._stop(outage)
+        telemetry.warn_now_and_then(str(outage))
+        self._outage = outage
+        self._mailbox.hold(outage)
+        return await self._services.outage.wait_to_try_again()
+
+    async def _stop(self, error: DrasiWorkflowsError, reason_to_park: str | None = None) -> None:
+        """The record cannot be advanced, and trying again would not help."""
+        self._lease_progress = self._executor.result = self._failure = None
+        if call := self._call:
+            self._call = None
+            await asyncio.gather(call, return_exceptions=True)
+        try:
+            while reason_to_park and (delivery := next(iter(self._mailbox.deliveries.values()), None)):
+                change = delivery.change
+                content = packed.encode(
+                    self._query.id, change.sequence, change.time_ms, [(change.before, change.after)]
+                )
+                await self._services.park(Reject(reason_to_park, content, self._query.id, self._key))
+                delivery.count_entered()
+                self._mailbox.acknowledge(delivery)
+        except RetryLater as failure:
+            error = failure
+        self._mailbox.refuse_all(error)
