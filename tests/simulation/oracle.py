@@ -1,95 +1,135 @@
-"""What a key's workflows see if its changes come singly, in order, once. It shares no code with the product."""
+"""What the manual says that a row's workflows see of one change. It shares no code with the product."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
-STARTS = ("StartWorkflow", "RestartWorkflow")
+from tests.simulation.source import short_time
+
+_STARTS = ("StartWorkflow", "RestartWorkflow")
+_ENDS = {"TerminateWorkflow": "terminate", "CancelWorkflow": "cancel"}
 
 
-@dataclass
-class Expected:
-    seen: list
-    state: str = "RUNNING"
-    ended_by: str | None = None
+class Effect(NamedTuple):
+    run: int
+    """Which of the row's runs of this workflow it reaches, from 1."""
+    what: str
+    """"start", "terminate", "cancel", or an event's name."""
+    op: str | None = None
+    was: int | None = None
+    v: int | None = None
+    position: tuple | None = None
+    """The change's sequence and source time. The oracle leaves it open for a change that Drasi did not send."""
+
+    def allows(self, seen):
+        return self == seen or (self.position is None and self[:-1] == seen[:-1])
+
+    def __repr__(self):
+        values = f" {self.op} {self.was}->{self.v}" if self.v is not None else ""
+        position = f" #{self.position[0]} t={short_time(self.position[1])}" if self.position else ""
+        return f"<run {self.run} {self.what}{values}{position}>"
+
+
+class Progress(NamedTuple):
+    """Where one workflow of a row stands."""
+
+    runs: int = 0
+    state: str | None = None
+
+
+class Outcome(NamedTuple):
+    progress: tuple
+    effects: tuple
+    """Like `progress`, one entry for each of `Oracle.workflows`."""
+    parked: tuple
+    """The `v` of each entry that is parked."""
 
 
 class Oracle:
-    def __init__(self, scenario):
-        self.scenario = scenario
-        self.by_key = scenario.options["InstanceIdStrategy"] == "ResultKey"
-        self.runs = []
-        self.parked = 0
-        self.row = None
+    def __init__(self, options):
+        self.options = options
+        self._actions = {op: options[f"{op.capitalize()}Action"] for op in ("added", "updated", "deleted")}
+        every = [action for actions in self._actions.values() for action in actions]
+        self.workflows = list(dict.fromkeys(a["WorkflowName"] for a in every if "WorkflowName" in a)) or [
+            "Follow"
+        ]
+        self.has_a_start = any(action["Action"] in _STARTS for action in every)
 
-    def change(self, sent):
-        if sent.before is not None and sent.before != self.row:
-            ends_at_once = self.row is None and sent.after is None and self._ends(sent.before)
-            if not ends_at_once:
-                self._act(self.row, sent.before, sent.time_ms)
-            self.row = sent.before
-        self._act(self.row, sent.after, sent.time_ms)
-        self.row = sent.after
+    def delete_ends_it(self, row):
+        return any(action["Action"] in _ENDS for action in self._due("deleted", row))
 
-    def _ends(self, row):
-        kinds = [action["Action"] for action in self._due("deleted", row)]
-        return "TerminateWorkflow" in kinds or "CancelWorkflow" in kinds
+    def follow(self, progress, steps):
+        """Each step is a row before, a row after, and a position."""
+        workflows = [
+            _Workflow(self, name, *each) for name, each in zip(self.workflows, progress, strict=True)
+        ]
+        for before, after, position in steps:
+            if before == after:
+                continue
+            op = "added" if before is None else "deleted" if after is None else "updated"
+            row = after or before
+            for action in self._due(op, row):
+                for workflow in workflows:
+                    if action.get("WorkflowName", workflow.name) == workflow.name:
+                        workflow.act(action, row, (op, before and before.v, row.v, position))
+        return Outcome(
+            tuple(Progress(each.runs, each.state) for each in workflows),
+            tuple(each.effects for each in workflows),
+            tuple(v for each in workflows for v in each.parked),
+        )
 
     def _due(self, op, row):
-        return [action for action in self.scenario.actions(op) if "When" not in action or row["v"] > 1]
+        return [action for action in self._actions[op] if "When" not in action or row.v > 1]
 
-    def _act(self, before, after, time_ms):
-        if before == after:
-            return
-        op, row = "added" if before is None else "deleted" if after is None else "updated", after or before
-        payload = {"t": time_ms, "op": op} | {name: row.get(name) for name in ("id", "v", "last", "fail")}
-        for action in self._due(op, row):
-            kind = action["Action"]
-            if kind in STARTS:
-                self._start(action, payload, "Restart" if kind == "RestartWorkflow" else None)
-            elif kind == "RaiseEvent":
-                self._raise(action, payload, row)
-            elif kind != "None" and self._running():
-                self._end("terminate" if kind == "TerminateWorkflow" else "cancel")
-            elif kind == "CancelWorkflow":
-                self.parked += action.get("IfMissing") == "Park"
 
-    def _running(self):
-        return bool(self.runs) and self.runs[-1].state == "RUNNING"
+class _Workflow:
+    def __init__(self, oracle, name, runs, state):
+        self.name, self.runs, self.state = name, runs, state
+        self.effects, self.parked = [], []
+        self._by_key = oracle.options["InstanceIdStrategy"] == "ResultKey"
+        self._has_a_start = oracle.has_a_start
+
+    def act(self, action, row, payload):
+        kind = action["Action"]
+        if kind in _STARTS:
+            self._start(action, row, payload)
+        elif kind == "RaiseEvent":
+            self._raise(action, row, payload)
+        elif kind in _ENDS and self.state == "running":
+            self._end(_ENDS[kind])
+        elif kind == "CancelWorkflow" and action.get("IfMissing") == "Park":
+            self.parked.append(row.v)
+
+    def _start(self, action, row, payload):
+        if self.state == "running":
+            if_running = action.get("IfRunning") if self._by_key else "start another"
+            if action["Action"] == "RestartWorkflow" or if_running == "Restart":
+                self._end("terminate")
+            elif if_running != "start another":
+                self.parked += [row.v] * (if_running == "Park")
+                return
+        elif self._by_key and self.runs:
+            if_finished = action.get("IfFinished")
+            if if_finished == "Skip" or (if_finished == "StartIfFailed" and self.state != "failed"):
+                return
+        self._begin(row, payload)
+
+    def _raise(self, action, row, payload):
+        if self.state != "running" and action.get("IfMissing") == "Start":
+            # With no start to take a transform from, the input is the row itself.
+            self._begin(row, payload if self._has_a_start else (None, None, row.v, None))
+        if self.state == "running":
+            self._see(action["EventName"], row, payload)
+        elif action.get("IfMissing") == "Park":
+            self.parked.append(row.v)
+
+    def _begin(self, row, payload):
+        self.runs, self.state = self.runs + 1, "running"
+        self._see("start", row, payload)
+
+    def _see(self, what, row, payload):
+        self.effects.append(Effect(self.runs, what, *payload))
+        if row.ending and self.name == "Follow":
+            self.state = "failed" if row.ending == "fail" else "finished"
 
     def _end(self, by):
-        self.runs[-1].state, self.runs[-1].ended_by = "TERMINATED" if by == "terminate" else "COMPLETED", by
-
-    def _start(self, action, payload, forced):
-        if_running = forced or (action["IfRunning"] if self.by_key else "Another")
-        if self._running():
-            if if_running == "Restart":
-                self._end("terminate")
-            elif if_running != "Another":
-                self.parked += if_running == "Park"
-                return
-        elif self.by_key and self.runs:
-            if_finished = action["IfFinished"]
-            if if_finished == "Skip" or (if_finished == "StartIfFailed" and self.runs[-1].state != "FAILED"):
-                return
-        self._begin(payload)
-
-    def _begin(self, payload):
-        self.runs.append(Expected([]))
-        self._see(payload)
-
-    def _raise(self, action, payload, row):
-        if not self._running() and action["IfMissing"] == "Start":
-            starts = any(
-                a["Action"] in STARTS
-                for op in ("added", "updated", "deleted")
-                for a in self.scenario.actions(op)
-            )
-            self._begin(payload if starts else row)
-        if self._running():
-            self._see(payload)
-        else:
-            self.parked += action["IfMissing"] == "Park"
-
-    def _see(self, payload):
-        run = self.runs[-1]
-        run.seen.append(payload)
-        run.state = "FAILED" if payload.get("fail") else "COMPLETED" if payload.get("last") else run.state
+        self.effects.append(Effect(self.runs, by))
+        self.state = "finished"

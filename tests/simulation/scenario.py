@@ -1,168 +1,152 @@
-"""Draws a configuration, a history and a set of faults from a seed."""
+"""Draws a schedule's settings from a seed: its faults, transport, kind of stream and configuration."""
 
-import json
 import random
-from dataclasses import dataclass
-from functools import cache
 
-from drasi_workflows.changes.intake import take_in
-from drasi_workflows.config import load_text
-from tests.support import messages
+from drasi_workflows.runtime import redelivery
+from tests.simulation import configurations
+from tests.simulation.configurations import MAIN, OTHER_APP, SAME_ID
+from tests.simulation.source import DENSE, LOG_POSITIONS, NO_SEQUENCE, SPARSE
 
-# What a workflow sees names its change, so that a repeat or a reordering shows even where rows toggle.
-PAYLOAD = "{id: id, t: sourceTimeMs, op: op, v: v, last: last, fail: fail}"
-FAULTS = (
-    "duplicates",
-    "reordering",
-    "lost messages",
-    "long delays",
-    "downtime",
-    "backlog",
-    "reset",
-    "re-bootstrap",
-    "replay",
-    "late attach",
-    "toggling",
-    "crashes",
-    "unclear replies",
-    "outages",
-)
+# Each with how often it is drawn, compared with the others.
+FAULTS = {
+    # The transport
+    "duplicates": 1.5,
+    "reordering": 1.5,
+    "lost messages": 0.6,
+    "long delays": 0.25,
+    "downtime": 0.5,
+    "backlog": 0.4,
+    "replay": 0.7,
+    # The source
+    "toggling": 2.5,
+    "reset": 0.5,
+    "re-bootstrap": 0.5,
+    "late attach": 0.4,
+    "odd times": 0.6,
+    "same millisecond": 0.2,
+    "aggregate": 0.3,
+    "bad rows": 0.5,
+    "large messages": 0.004,
+    "full records": 0.04,
+    "long history": 0.002,
+    # The replicas, the store and the engine
+    "crashes": 1.3,
+    "redeploys": 0.4,
+    "unclear replies": 0.8,
+    "store outage": 1,
+    "engine outage": 0.5,
+    "skewed clocks": 0.6,
+    "busy workflow": 0.4,
+    "closing workflow": 0.4,
+    "two queries on one id": 0.3,
+    "dead app": 0.2,
+    # The operator
+    "forget": 0.5,
+    "parked retry": 0.4,
+    "reconcile": 0.6,
+}
+RESETS = {"reset", "re-bootstrap"}
+# With no other faults than these, messages come in order and nothing has a reason to wait.
+CALM = {"duplicates", "replay", "toggling", "bad rows", "two queries on one id", "dead app", "parked retry"}
+CALM |= {"busy workflow"}
 
+TRANSPORTS = {
+    "STORAGE_QUEUE": 50,
+    "LIBRARY": 15,
+    "NATIVE_TOPIC": 8,
+    "FUNCTIONS_TOPIC": 4,
+    "FUNCTIONS_QUEUE": 10,
+    "SERVICE_BUS": 9,
+    "FUNCTIONS_HTTP": 4,
+}
+_STREAMS = {DENSE: 66, SPARSE: 14, LOG_POSITIONS: 4, NO_SEQUENCE: 16}
+_OPEN_A_HOLE = {"lost messages", "long delays", "late attach", "aggregate", "crashes", "redeploys", *RESETS}
+HEAVY = {"large messages", "full records", "long history"}
+_NEED_A_KIT = {"busy workflow", "closing workflow", "full records"}
+_NEED_USUAL_ACTIONS = {"two queries on one id", "same millisecond", "parked retry", *_NEED_A_KIT, *HEAVY}
 
-@dataclass(eq=False)
-class Sent:
-    key: str
-    before: dict | None
-    after: dict | None
-    seconds: float
-    epoch: int
-    sequence: int
-    bodies: list
-    """Two, where an unpacked update travels as an add and a delete."""
-    ids: list
-    lost: bool = False
-
-    @property
-    def time_ms(self):
-        return messages.EPOCH_MS + int(self.seconds * 1000)
-
-
-@cache
-def _configuration(index):
-    """There are a fixed few hundred, since reading one takes longer than running it."""
-    draw = random.Random(index)
-
-    def action(kinds):
-        kind = draw.choice(kinds)
-        chosen = {"Action": kind, "EventName": "Changed", "InputTransform": PAYLOAD}
-        if kind in ("StartWorkflow", "RestartWorkflow"):
-            chosen["IfRunning"] = draw.choice([None, None, "UseExisting", "Restart", "Park"])
-            chosen["IfFinished"] = draw.choice([None, "StartAgain", "StartIfFailed", "Skip"])
-        if kind in ("RaiseEvent", "CancelWorkflow"):
-            chosen["IfMissing"] = draw.choice(
-                [None, "Skip", "Park", "Start" if kind == "RaiseEvent" else None]
-            )
-        return chosen | ({"When": "v > `1`"} if draw.random() < 0.15 else {})
-
-    every = ["None", "StartWorkflow", "RaiseEvent", "RestartWorkflow", "TerminateWorkflow", "CancelWorkflow"]
-    usual = {"Added": ["StartWorkflow"] * 12, "Updated": ["RaiseEvent"] * 8, "Deleted": every[4:] * 3}
-    query = {
-        f"{op}Action": [action(likely + every) for _ in range(1 + (draw.random() < 0.15))]
-        for op, likely in usual.items()
-    }
-    if query["DeletedAction"][-1]["Action"] == "CancelWorkflow" and "When" not in query["DeletedAction"][-1]:
-        query["AddedAction"][0]["IfRunning"] = draw.choice([None, "Wait"])
-    query |= {"Inbox": draw.random() < 0.4, "InstanceIdStrategy": draw.choice(["ResultKey", "Random"])}
-    query |= draw.choice([{}] * 14 + [{"Debounce": "400ms"}, {"DeleteGrace": "8s"}])
-    return query, load_text(json.dumps(messages.document("sim", **query)))
+# A fault, and those that it drops, because together they have no single right outcome or cost too much.
+_EXCLUDES = {
+    "large messages": {*HEAVY, *_OPEN_A_HOLE, "backlog", "engine outage", "same millisecond", "reconcile"},
+    "long history": {*HEAVY, *_OPEN_A_HOLE, "backlog", "engine outage", "same millisecond"},
+    "full records": {"backlog", "same millisecond"},
+    "two queries on one id": {"dead app"},
+    # A view is placed by its sequence and its time, and both must mean something.
+    "reconcile": {*RESETS, "odd times", "same millisecond", "forget"},
+    # Erased values cannot show what a gap hid.
+    "forget": {*RESETS, "lost messages", "long delays", "late attach"},
+    "same millisecond": {*RESETS, "odd times"},
+    # A row that returns while its old run is closing finds it running.
+    "closing workflow": {"toggling", "same millisecond"},
+}
 
 
 class Scenario:
     def __init__(self, seed, faults=None):
         draw = self.draw = random.Random(seed)
         self.seed = seed
-        self.options, self.config = _configuration(draw.randrange(400))
-        likelihood = draw.choice([0.1, 0.25, 0.5])
-        self.faults = (
-            {fault for fault in FAULTS if draw.random() < likelihood} if faults is None else set(faults)
-        )
+        self.transport_name = _weighted(draw, TRANSPORTS)
+        self.transport = getattr(redelivery, self.transport_name)
+        self.stream = _weighted(draw, _STREAMS)
+        self.faults = self._draw_faults() if faults is None else set(faults)
+        self._make_faults_fit()
+        self.is_calm = self.faults <= CALM
+        self.warms_up = self.stream == DENSE and draw.random() < 0.85
         self.replicas = draw.randint(1, 3)
-        self.in_flight = draw.choice([1, 2] if "backlog" in self.faults else [4, 32, 512])
-        self.is_packed = draw.random() < 0.8
-        self.sent = []
-        self._sequence, self._seconds, self._epoch = draw.choice([0, 0, 40]), 1.0, 0
-        self._draw_history()
+        slots = draw.choice([1, 2] if "backlog" in self.faults else [4, 32, 512, 512])
+        self.in_flight = 1 if self.transport.serial else slots
+        self._draw_configuration()
 
-    def actions(self, op):
-        return self.options[f"{op.capitalize()}Action"]
-
-    @property
-    def cancels_slowly(self):
-        """Only where the next thing to reach a cancelled instance is a start that waits for it."""
-        added, deleted = self.actions("added"), self.actions("deleted")
-        waits = added[0]["Action"] == "StartWorkflow" and added[0]["IfRunning"] in (None, "Wait")
-        others = [*added, *self.actions("updated"), *deleted[:-1]]
-        return waits and "When" not in added[0] and all(each["Action"] != "CancelWorkflow" for each in others)
-
-    def _draw_history(self):
-        draw, rows = self.draw, dict.fromkeys("abc"[: self.draw.randint(1, 3)])
-        count, gone = draw.randint(4, 14), set()
-        restart_at = draw.randrange(1, count) if self.faults & {"reset", "re-bootstrap"} else None
-        for version in range(1, count + 1):
-            if version == restart_at:
-                self._restart_query(rows)
-            key = draw.choice(list(rows))
-            if key in gone and "toggling" not in self.faults:
-                continue
-            leaves = rows[key] is not None and draw.random() < 0.2
-            after = None if leaves else self._row(key, version, rows[key])
-            gone |= {key} if leaves else set()
-            self._send(key, rows[key], after)
-            rows[key] = after
-        for sent in self.sent[: draw.randrange(3)] if "late attach" in self.faults else ():
-            sent.lost = True
-        # Long after all else, one more change of each row, which must repair whatever was missed.
-        self._seconds += 3000
-        self.last_changes_from = self._seconds
-        for key, row in rows.items():
-            self._send(key, row, messages.row(key, 99), may_be_lost=False)
-
-    def _row(self, key, version, previous):
-        if "toggling" in self.faults:
-            version = self.draw.choice([v for v in (1, 2, 3) if not previous or previous["v"] != v])
-        ending = self.draw.choice(["last", "fail"]) if self.draw.random() < 0.15 and self._may_end() else None
-        return messages.row(key, version, **({ending: True} if ending else {}))
-
-    def _may_end(self):
-        """A plain raise that ends its workflow and is then repeated after a crash meets IfMissing: a stated limit."""
-        reacts = any(
-            a.get("IfMissing") in ("Start", "Park")
-            for op in ("added", "updated", "deleted")
-            for a in self.actions(op)
-        )
+    def __str__(self):
+        stream = self.stream + (" after a warm-up" if self.warms_up else "")
         return (
-            self.options["Inbox"] or not reacts or not self.faults & {"crashes", "unclear replies", "outages"}
+            f"{self.transport_name}, {stream}, {self.replicas} x {self.in_flight} in flight, "
+            f"{self.family}, faults {sorted(self.faults)}"
         )
 
-    def _restart_query(self, rows):
-        self._seconds += self.draw.choice([6, 60])
-        if "reset" in self.faults:
-            self._sequence, self._epoch = 0, 1
-        for key, row in rows.items():
-            if row and "re-bootstrap" in self.faults:
-                self._send(key, None, row)
+    def _draw_faults(self):
+        likelihood = self.draw.choice([0.06, 0.15, 0.3])
+        faults = {fault for fault, weight in FAULTS.items() if self.draw.random() < likelihood * weight}
+        # Ten minutes of redeliveries take as long to simulate as twenty other schedules.
+        if self.transport.hides_seconds >= 300 and (faults & HEAVY or self.draw.random() < 0.85):
+            faults -= _OPEN_A_HOLE
+        return faults
 
-    def _send(self, key, before, after, may_be_lost=True):
-        draw = self.draw
-        self._sequence += draw.choice([1, 1, 1, 1, 1, 2])
-        self._seconds += draw.choice([0.002, 0.002, 0.05, 1, 20])
-        sent = Sent(key, before, after, self._seconds, self._epoch, self._sequence, [], [])
-        if self.is_packed:
-            sent.bodies = [messages.packed(self._sequence, before, after, time_ms=sent.time_ms)]
-        else:
-            halves = before and after and may_be_lost and draw.random() < 0.1
-            pairs = [(None, after), (before, None)] if halves else [(before, after)]
-            sent.bodies = [messages.unpacked(sent.time_ms, *pair) for pair in pairs]
-        sent.ids = [take_in(self.config, body).changes[0][1].id for body in sent.bodies]
-        sent.lost = may_be_lost and "lost messages" in self.faults and draw.random() < 0.15
-        self.sent.append(sent)
+    def _make_faults_fit(self):
+        faults = self.faults
+        for fault, excluded in _EXCLUDES.items():
+            if fault in faults:
+                faults -= excluded - {fault}
+        if "same millisecond" in faults:
+            self.stream = NO_SEQUENCE
+        if "large messages" in faults and self.stream != SPARSE:
+            self.stream = DENSE
+        if self.stream == LOG_POSITIONS:
+            faults -= RESETS
+        # Where the numbers cannot show a reset or an order, only the time and the chain can.
+        if faults & RESETS and (self.stream != DENSE or faults & {"lost messages", "late attach"}):
+            faults -= {"odd times"}
+        if self.stream == NO_SEQUENCE and "odd times" in faults:
+            faults -= {"toggling", *HEAVY}
+
+    def _draw_configuration(self):
+        draw, faults = self.draw, self.faults
+        second = SAME_ID if "two queries on one id" in faults else OTHER_APP if "dead app" in faults else None
+        families = ["usual"] + ["two workflows"] * (second != SAME_ID and not faults & HEAVY)
+        self.family = draw.choice(families + ["any actions"] * 3 * (not faults & _NEED_USUAL_ACTIONS))
+        while True:
+            variant = draw.randrange(configurations.VARIANTS)
+            self.options = configurations.options_of(self.family, variant, second)
+            main = self.options[MAIN]
+            self.holds_changes = "Debounce" in main or "DeleteGrace" in main
+            lacks_a_kit = faults & _NEED_A_KIT and not main["Inbox"]
+            if not lacks_a_kit and not (self.holds_changes and faults & {"same millisecond", *HEAVY}):
+                break
+        self.config = configurations.config_of(self.family, variant, second)
+        self.terminate_seconds = draw.choice([0, 0.05])
+        # With other actions, the outcome would depend on how far a cancelled workflow has got.
+        self.cancel_seconds = 0 if self.family == "any actions" else draw.choice([0, 0.1, 0.1, 8])
+
+
+def _weighted(draw, weights):
+    return draw.choices(list(weights), list(weights.values()))[0]

@@ -1,12 +1,13 @@
+import json
 import logging
 from collections import Counter
 
 import pytest
-from drasi_workflows.lanes import lane
-from drasi_workflows.ledger import positions, rules, steps
 
-from tests.simulation.scenario import FAULTS
-from tests.simulation.verdict import simulate
+from drasi_workflows.runtime.reaction import Reaction
+from tests.simulation.scenario import FAULTS, HEAVY, TRANSPORTS, Scenario
+from tests.simulation.source import STREAMS
+from tests.simulation.verdict import Broken, simulate
 
 
 @pytest.fixture(autouse=True)
@@ -15,50 +16,70 @@ def quiet(caplog):
 
 
 def test_the_promises_hold_under_every_mix_of_faults():
-    totals = sum(map(simulate, range(2000)), Counter())
-    assert all(totals[fault] > 300 for fault in FAULTS)
-    assert all(totals[outcome] > 300 for outcome in ("start", "raise", "terminate", "cancel", "skip", "park"))
-    assert totals["exact keys"] > 2000 and totals["crashed"] > 500
+    totals = sum(map(simulate, range(1200)), Counter())
+    assert all(totals[f"fault: {fault}"] >= 15 for fault in FAULTS.keys() - HEAVY)
+    assert all(totals[f"transport: {transport}"] >= 30 for transport in TRANSPORTS)
+    assert all(totals[f"stream: {stream}"] >= 30 for stream in STREAMS)
+    assert all(totals[f"decision: {outcome}"] > 300 for outcome in ("start", "raise", "terminate", "cancel"))
+    assert totals["crashed"] > 150
+    assert totals["exact keys"] >= 0.95 * totals["keys"] > 2000
+    held = "keys with Debounce or DeleteGrace"
+    assert totals[f"exact {held}"] >= 0.95 * totals[held] > 200
+    assert totals["exact keys of dense streams in time"] == totals["keys of dense streams in time"] > 800
 
 
-def test_with_no_fault_or_only_repeats_every_key_is_exact():
-    totals = sum((simulate(seed, {"duplicates", "replay", "toggling"}) for seed in range(200)), Counter())
-    assert {name for name in totals if name.startswith("keys: ")} <= {"keys: merged on purpose"}
-    assert totals["repeated raises"] == 0
+@pytest.mark.parametrize(
+    ("fault", "schedules"), [("large messages", 2), ("full records", 8), ("long history", 1)]
+)
+def test_a_heavy_load_makes_no_disorder(fault, schedules):
+    totals = sum((simulate(seed, {fault, "replay"}) for seed in range(schedules)), Counter())
+    assert totals["exact keys"] == totals["keys"] > 0
+    assert totals["exact keys of large messages"] == totals["keys of large messages"]
+
+
+def test_with_only_repeats_every_key_is_exact_and_prompt():
+    totals = sum((simulate(seed, {"duplicates", "replay", "toggling"}) for seed in range(150)), Counter())
+    assert totals["exact keys"] == totals["keys"] > 150
 
 
 def test_the_promises_hold_with_a_crash_before_and_after_every_io():
     crashes = 0
-    for seed in range(6):
-        moments = simulate(seed, set())["moments"]
-        crashes += sum(simulate(seed, set(), crash_at)["crashed"] for crash_at in range(1, moments + 1))
-    assert crashes > 600
+    # The seeds whose transport returns a dead replica's messages soon, since the others are slow to simulate.
+    seeds = (seed for seed in range(100) if Scenario(seed, {"toggling"}).transport.hides_seconds <= 20)
+    while crashes < 600:
+        seed = next(seeds)
+        for moment in range(1, simulate(seed, {"toggling"})["moments"] + 1):
+            assert simulate(seed, {"toggling"}, moment)["crashed"] == 1
+            crashes += 1
 
 
-def _start_without_looking(step, status):
-    return steps.Verdict.CALL if status is None or status.finished else steps.delivered([step])
+def _passes(seed):
+    try:
+        simulate(seed)
+    except Broken:
+        return False
+    return True
 
 
-def _old_if_not_after_the_last(query, record, change):
-    return positions.DUPLICATE if change.sequence <= record.sequence and change.sequence else None
+def _holds_an_update(body):
+    event = json.loads(body)
+    return bool(event.get("updatedResults")) or event.get("op") == "u"
 
 
-BROKEN_RULES = {
-    "a gap is crossed without the queue going round": (rules, "_has_gone_round", lambda queue: True),
-    "a takeover starts a finished id again": (steps, "_judge_armed", _start_without_looking),
-    "a sequence reset is taken for old": (positions, "why_old", _old_if_not_after_the_last),
-    "the lease ends before its calls do": (lane, "LEASE_MS", 1),
-    "whatever chains is taken as proven": (
-        rules,
-        "_is_proven",
-        lambda q, record, c, run: c.before == record.row,
-    ),
-}
+def test_an_update_that_is_acknowledged_and_thrown_away_is_noticed(monkeypatch):
+    sound_seeds = list(filter(_passes, range(200)))
+    handle, updates = Reaction.handle, []
 
+    async def dropping(reaction, body, **options):
+        if body not in updates and _holds_an_update(body):
+            updates.append(body)
+        if body not in updates[1:2]:
+            await handle(reaction, body, **options)
 
-@pytest.mark.parametrize("broken", BROKEN_RULES)
-def test_a_rule_broken_on_purpose_is_caught(broken, monkeypatch):
-    monkeypatch.setattr(*BROKEN_RULES[broken])
-    with pytest.raises(AssertionError, match="simulate"):
-        for seed in range(2000):
-            simulate(seed)
+    monkeypatch.setattr(Reaction, "handle", dropping)
+    noticed = []
+    for seed in sound_seeds:
+        updates.clear()
+        failed = not _passes(seed)
+        noticed += [failed] * (len(updates) > 1)
+    assert sum(noticed) >= 0.95 * len(noticed) > 100

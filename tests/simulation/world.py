@@ -1,209 +1,230 @@
-"""A queue, replicas of the real `Reaction`, and a store and an engine that fail on cue."""
+"""Plays one schedule: sends the script's messages, and lets replicas, the store and the engine fail on cue."""
 
 import asyncio
+import contextvars
+import itertools
 import random
-from collections import defaultdict, deque
+import traceback
+from collections import defaultdict
+from typing import NamedTuple
 
-from drasi_workflows.errors import RetryLater, Unavailable, Unclear
-from drasi_workflows.runtime.reaction import Reaction
-from tests.support.fakes import FakeConnection, FakeEngine, FakeState
-from tests.support.virtual_time import clock
+from drasi_workflows.errors import DrasiWorkflowsError
+from tests.simulation.broker import Broker
+from tests.simulation.operators import Operator
+from tests.simulation.replica import Replica, owned_task
+from tests.simulation.script import Script
+from tests.simulation.workflows import Workflows
+from tests.support.fakes import FakeState
 
-DEADLINE_SECONDS = 6 * 3600
-_VISIBILITY_SECONDS = 5
+_DEADLINE_SECONDS = 4 * 3600
+_MOST_MOMENTS = 2_000_000
+_OUTAGES = {
+    "store outage": ("store", [3] * 6 + [7] * 6 + [45] * 4 + [90] * 3 + [600]),
+    "engine outage": ("engine", [3] * 15 + [45] * 14 + [600]),
+    "dead app": ("other app", [60]),
+    "downtime": ("queue", [40, 40, 40, 900]),
+}
+_HOUR_MS = 3_600_000
 
 
-class Replica(FakeConnection):
-    """Stands between one process and the shared store and engine."""
-
-    def __init__(self, world):
-        super().__init__(self, self)
-        self.world = world
-        self.dead = False
-        self.messages = {}
-        self.reaction = Reaction(world.scenario.config, self, observers=[world.decisions.append], clock=clock)
-
-    async def read(self, keys):
-        return await self._io("store", lambda: self.world.state.read(keys))
-
-    async def write(self, writes):
-        world = self.world
-
-        async def write():
-            some = [each for each in writes if not world.happens("unclear replies", 0.03)]
-            written = [each for each in some if world.state.write_one(*each)]
-            world.note_stored(written)
-            return len(written) == len(writes) and not world.happens("unclear replies", 0.05)
-
-        try:
-            return await self._io("store", write)
-        except Unavailable:
-            return False
-
-    async def status(self, instance):
-        return await self._io("engine", lambda: self.world.engine.status(instance))
-
-    async def start(self, *arguments):
-        await self._call(lambda: self.world.engine.start(*arguments))
-
-    async def raise_event(self, *arguments):
-        await self._call(lambda: self.world.engine.raise_event(*arguments))
-
-    async def terminate(self, *arguments):
-        await self._call(lambda: self.world.engine.terminate(*arguments))
-
-    async def _call(self, call):
-        world = self.world
-        if not world.happens("unclear replies", 0.15):
-            return await self._io("engine", call)
-        world.excuses += 1
-
-        async def land():
-            await asyncio.sleep(world.draw.choice([0, 3, 9]))
-            await asyncio.gather(call(), return_exceptions=True)
-
-        if world.draw.random() < 0.6:
-            world.spawn(land())
-        await asyncio.sleep(world.draw.choice([0.01, 10]))
-        raise Unclear("no reply")
-
-    async def _io(self, part, call):
-        world = self.world
-        await self._maybe_crash()
-        await asyncio.sleep(world.draw.uniform(0.0005, 0.006))
-        if self.dead:
-            await asyncio.Future()
-        if world.is_down(part):
-            raise Unavailable(f"the {part} is down")
-        result = await call()
-        await self._maybe_crash()
-        await asyncio.sleep(0.0005)
-        return result
-
-    async def _maybe_crash(self):
-        world = self.world
-        if not self.dead:
-            world.moments += 1
-            if world.moments == world.crash_at or (world.crashes < 4 and world.happens("crashes", 0.01)):
-                world.crash(self)
-        if self.dead:
-            await asyncio.Future()
+class Report(NamedTuple):
+    seconds: float
+    replica: Replica
+    outcome: str
+    cause: str
 
 
 class World:
     def __init__(self, scenario, crash_at=None):
-        self.scenario, self.crash_at = scenario, crash_at
-        self.draw = random.Random(scenario.seed + 1)
+        self.scenario, self._crash_at = scenario, crash_at
+        self.draw = random.Random(f"world {scenario.seed}")
+        self.script = Script(scenario)
         self.state = FakeState()
-        slow_cancel = self.draw.choice([0.1, 8]) if scenario.cancels_slowly else 0
-        self.engine = FakeEngine(self.draw.choice([0, 0.05]), slow_cancel)
-        self.decisions = []
-        self.deliveries = defaultdict(list)
-        self.stored_at = {}
-        self.moments = self.crashes = self.excuses = 0
-        self.unacknowledged = 0
-        self._unstored = {id for sent in scenario.sent for id in sent.ids}
-        self._visible = deque()
-        self._tasks = set()
-        self._down = {part: self._spell("outages", [3, 45, 600]) for part in ("store", "engine")}
-        self._down["replicas"] = self._spell("downtime", [40, 900])
-        self.excuses += 3 * ("outages" in scenario.faults)
+        self.workflows = Workflows(scenario, self.note)
+        self.story = []
+        self.reports = defaultdict(list)
+        """The observers' decisions, by query and key."""
+        self.outages = {}
+        self.upsets = []
+        """When a replica stopped, or was left in doubt about a write."""
+        self.moments = self.crashes = 0
+        self.abortion = None
+        """A kind of failure and its details, if the schedule could not be played to its end."""
+        self._faults_are_on = False
+        self._crashes_left = self.draw.choice([1, 1, 2, 4]) if crash_at is None else 0
+        self._clock_errors_ms = defaultdict(int)
+        self._names = (f"replica {number}" for number in itertools.count(1))
+        self._tasks = []
 
     async def run(self):
         self._loop = asyncio.get_running_loop()
-        self._finished = self._loop.create_future()
-        self._replicas = [Replica(self) for _ in range(self.scenario.replicas)]
-        for sent in self.scenario.sent:
-            for message in zip(sent.ids, sent.bodies, strict=True) if not sent.lost else ():
-                for seconds in self._arrivals(sent):
-                    self.unacknowledged += 1
-                    self._loop.call_at(seconds, self._enqueue, message)
-        self._loop.call_at(self._down["replicas"][1] + 0.001, self._deliver)
-        await asyncio.wait([self._finished], timeout=DEADLINE_SECONDS)
-        if self._finished.done():
-            self._finished.result()
-        await asyncio.sleep(30)
+        self.now = self._loop.time
+        self._loop.set_task_factory(owned_task)
+        self._loop.set_exception_handler(self._note_stray_error)
+        self.broker, self.operator = Broker(self), Operator(self)
+        self.replicas = [self._new_replica(machine) for machine in range(self.scenario.replicas)]
+        self._playing = asyncio.create_task(self._play())
+        await asyncio.wait([self._playing], timeout=_DEADLINE_SECONDS)
+        if not self._playing.done():
+            self.abort("no progress", f"{self.broker.unacknowledged} messages are still on the queue")
+        elif not self._playing.cancelled() and (error := self._playing.exception()):
+            self.abort("a command raised an error", error)
+        for replica in self.replicas:
+            replica.cut_off()
+
+    async def _play(self):
+        script, faults = self.script, self.scenario.faults
+        await self._send(script.opening(self.now()))
+        await asyncio.sleep(1)
+        self._faults_are_on = True
+        await self._play_both_halves()
+        if "reconcile" in faults:
+            await asyncio.sleep(1)
+            await self._send_again(await self.operator.reconcile())
+        await asyncio.sleep(6)
+        await self._send(script.last_changes(self.now()))
+        if "replay" in faults:
+            sent = [each for source in script.sources.values() for each in source.messages if not each.lost]
+            await self._send_again([each for each in sent if each.changes or each.remark])
+        self._faults_are_on = False
+        await asyncio.gather(asyncio.sleep(1), *self._tasks)
+        await self.operator.list_parked()
+        if "parked retry" in faults:
+            await self.operator.retry_all_twice()
+        await asyncio.gather(*(replica.spawn(replica.reaction.close()) for replica in self.replicas))
+
+    async def _play_both_halves(self):
+        script, forgets = self.script, "forget" in self.scenario.faults
+        messages = script.first_half(self.now())
+        if script.waits_midway:
+            await self._send(messages)
+            messages = []
+            if forgets:
+                await self.operator.forget()
+        messages += script.second_half(self.now())
+        times = [message.seconds for message in messages] or [self.now()]
+        self._plan_faults(lambda: max(self.now(), self.draw.choice(times) + self.draw.uniform(-0.1, 0.1)))
+        if forgets and not script.waits_midway:
+            self.spawn(self._after(self.draw.choice(times), self.operator.forget))
+        await self._send(messages)
+        await asyncio.sleep(max([0, *(end - self.now() for _, end in self.outages.values())]))
+        await asyncio.gather(*self._tasks)
+
+    def _plan_faults(self, some_time):
+        draw, faults = self.draw, self.scenario.faults
+        for fault, (part, lengths) in _OUTAGES.items():
+            if fault in faults:
+                start = some_time()
+                end = start + draw.choice(lengths)
+                self.outages[part] = start, end
+                self.at(start, self.note, "DOWN:", part)
+                self.at(end, self.note, "UP:", part)
+                self.at(end + 0.001, self.broker.deliver)
+        if faults & {"busy workflow", "full records"}:
+            start = self.now() if "full records" in faults else some_time()
+            self.spawn(self._after(start, self._keep_a_workflow_busy))
+        if "redeploys" in faults:
+            self.spawn(self._after(some_time(), self._redeploy))
+        if "skewed clocks" in faults:
+            error_ms = draw.choice([-2000, 2000, 25_000, -25_000, _HOUR_MS, -_HOUR_MS])
+            self.at(draw.choice([self.now(), some_time()]), self._step_a_clock, error_ms)
+
+    async def _send(self, messages):
+        for message in messages:
+            self.broker.send(message)
+        await self.broker.is_empty.wait()
+        await asyncio.sleep(max([0, *(message.seconds - self.now() for message in messages)]))
+
+    async def _send_again(self, messages):
+        for index, message in enumerate(messages):
+            self.broker.send_copy(message, self.now() + 0.002 * index)
+        await self.broker.is_empty.wait()
+
+    async def _after(self, seconds, act):
+        await asyncio.sleep(seconds - self.now())
+        await act()
+
+    async def _keep_a_workflow_busy(self):
+        self.workflows.busy_as = self.draw.choice(["paused", "full"])
+        self.note("the workflows of a are", self.workflows.busy_as)
+        await asyncio.sleep(self.draw.choice([8, 40]))
+        self.workflows.busy_as = None
+        self.note("the workflows of a go on")
+
+    async def _redeploy(self):
+        """As on SIGTERM: the handlers are cancelled, and the reaction is closed before the process ends."""
+        replica = self.draw.choice(self.replicas)
+        self.note_upset(replica, "is STOPPED")
+        replica.stopping = True
+        self.broker.take_back_from(replica)
+        await replica.spawn(replica.reaction.close())
+        self._replace(replica)
+
+    def _step_a_clock(self, error_ms):
+        self._clock_errors_ms[0] = error_ms
+        self.note("the first machine's clock steps by", error_ms, "ms")
+
+    def pass_a_moment(self, replica):
+        if not self._faults_are_on or replica.stopping:
+            return
+        self.moments += 1
+        if self.moments > _MOST_MOMENTS:
+            self.abort("no progress", "the replicas call the store or the engine without end")
+            replica.cut_off()
+        elif self.moments == self._crash_at or (self._crashes_left and self.happens("crashes", 0.01)):
+            self.crashes += 1
+            self._crashes_left = max(0, self._crashes_left - 1)
+            self.note_upset(replica, "CRASHES")
+            self.broker.take_back_from(replica)
+            self._replace(replica)
+
+    def _replace(self, replica):
+        replica.cut_off()
+        self.replicas[replica.machine] = self._new_replica(replica.machine)
+        self.at(self.now(), self.broker.deliver)
+
+    def _new_replica(self, machine):
+        return Replica(self, next(self._names), machine=machine)
 
     def happens(self, fault, likelihood):
-        return fault in self.scenario.faults and self.draw.random() < likelihood
+        return self._faults_are_on and fault in self.scenario.faults and self.draw.random() < likelihood
 
     def is_down(self, part):
-        return self._down[part][0] <= self._loop.time() < self._down[part][1]
+        return part in self.outages and self.outages[part][0] <= self.now() < self.outages[part][1]
+
+    def clock_error_ms(self, machine):
+        return self._clock_errors_ms[machine]
+
+    def at(self, seconds, function, *arguments):
+        self._loop.call_at(seconds, function, *arguments)
 
     def spawn(self, coroutine):
-        self._tasks.add(asyncio.create_task(coroutine))
+        """The task belongs to no replica, and so outlives the one that asks for it."""
+        self._tasks.append(asyncio.create_task(coroutine, context=contextvars.Context()))
 
-    def note_stored(self, writes):
-        for write in writes:
-            for id in [id for id in self._unstored if id in write.text]:
-                self._unstored.remove(id)
-                self.stored_at[id] = self._loop.time()
+    def abort(self, kind, details):
+        if isinstance(details, BaseException):
+            details = "".join(traceback.format_exception(details))
+        self.abortion = self.abortion or (kind, details)
+        self._playing.cancel()
 
-    def crash(self, replica):
-        replica.dead = True
-        self.crashes += 1
-        self.excuses += 3
-        lease = self.draw.choice([20, 20, 600])
-        for message in replica.messages.values():
-            self._loop.call_later(lease, self._enqueue, message)
-        self._replicas[self._replicas.index(replica)] = Replica(self)
-        self._loop.call_soon(self._deliver)
+    def note(self, *words):
+        self.story.append((self.now(), words))
 
-    def _spell(self, fault, lengths):
-        if not self.happens(fault, 0.8):
-            return 0, 0
-        start = self.draw.choice(self.scenario.sent).seconds + self.draw.uniform(-0.1, 0.3)
-        return start, start + self.draw.choice(lengths)
+    def note_upset(self, replica, what):
+        self.upsets.append(self.now())
+        self.note(replica, what)
 
-    def _arrivals(self, sent):
-        scenario, draw = self.scenario, self.draw
-        first = sent.seconds + (
-            draw.uniform(0, draw.choice([0.1, 0.1, 3, 20])) if "reordering" in scenario.faults else 0
+    def note_decision(self, replica, decision):
+        self.reports[decision.query, decision.key].append(
+            Report(self.now(), replica, decision.outcome, decision.cause)
         )
-        if sent.seconds < scenario.last_changes_from:
-            # In a backlog, a key's messages lie far apart in a queue that takes minutes to go round.
-            first = draw.uniform(400, 401) if "backlog" in scenario.faults else first
-            first += 600 * self.happens("long delays", 0.15)
-        yield first
-        if self.happens("duplicates", 0.6):
-            yield first + draw.choice([0, 0.01, 0.3, 7, 100])
-        if "replay" in scenario.faults:
-            yield scenario.sent[-1].seconds + 2000 + sent.seconds / 1000
+        self.note(
+            replica, "reports", decision.outcome, "for", decision.query, decision.key, decision.reason or ""
+        )
 
-    def _enqueue(self, message):
-        self._visible.append(message)
-        self._deliver()
-
-    def _deliver(self):
-        while self._visible and not self.is_down("replicas"):
-            free = [replica for replica in self._replicas if len(replica.messages) < self.scenario.in_flight]
-            if not free:
-                return
-            replica, receipt = self.draw.choice(free), object()
-            replica.messages[receipt] = self._visible.popleft()
-            self.spawn(self._handle(replica, receipt))
-
-    async def _handle(self, replica, receipt):
-        message = id, body = replica.messages[receipt]
-        self.deliveries[id].append(self._loop.time())
-        try:
-            await replica.reaction.handle(body)
-            handed_back = False
-        except RetryLater:
-            handed_back = True
-        except Exception as error:
-            self._finished.set_exception(error)
-            return
-        if "backlog" in self.scenario.faults and not replica.dead:
-            # The other keys' messages that lie between this one and the next.
-            await asyncio.sleep(self.draw.uniform(0, 25))
-        if replica.dead:
-            return
-        del replica.messages[receipt]
-        if handed_back:
-            self._loop.call_later(_VISIBILITY_SECONDS, self._enqueue, message)
-        else:
-            self.unacknowledged -= 1
-            if not self.unacknowledged:
-                self._finished.set_result(None)
-        self._deliver()
+    def _note_stray_error(self, loop, context):
+        """An answer that nobody waits for any more is no fault. Any other error in a task or a timer is."""
+        error = context.get("exception")
+        if isinstance(error, Exception) and not isinstance(error, DrasiWorkflowsError):
+            self.abort("a background task raised an error", error)
