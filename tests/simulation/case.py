@@ -178,12 +178,12 @@ class Case:
         for message in (change.message for change in self._sent) if self.is_calm else ():
             if "busy workflow" in scenario.faults and any(each.key == BUSY_KEY for each in message.changes):
                 continue
-            # A message that is handed back may have to queue behind the troubled ones.
             took = acknowledged(message) - first_delivered(message)
             if took > (_PROMPT_WITH_WAITS_SECONDS if waits else _PROMPT_SECONDS) and not self._may_queue():
                 raise Breach("slow with nothing in its way", f"{message} took {took:.1f} s")
 
     def _may_queue(self):
+        """Whether a message that is handed back may have to wait for a place behind others that are held."""
         scenario = self.world.scenario
         return scenario.in_flight < 32 and (
             scenario.holds_changes or scenario.faults & {"dead app", "busy workflow"}

@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from tests.simulation.broker import ACKNOWLEDGED, CUT_OFF, UNAVAILABLE
-from tests.simulation.source import DENSE
+from tests.simulation.source import DENSE, Change
 
 NEVER = float("inf")
 # Settle, less the time that a few calls to the store take.
@@ -51,7 +51,7 @@ class Deliveries:
             return "it came after a reset"
         if self.is_dense_and_in_time and not message.epoch:
             return None
-        history = [each for each in self._source.history[change.key] if hasattr(each, "message")]
+        history = [each for each in self._source.history[change.key] if isinstance(each, Change)]
         place = history.index(change)
         ahead = [
             each

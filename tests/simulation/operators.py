@@ -40,6 +40,7 @@ class Operator:
         self.forgotten = None
         self.erased_unseen = False
         """Whether `forget` erased an entry that was parked in the moment after the listing."""
+        self.left_by_forget = []
         self.retry_began = float("inf")
         self.parked_before_retry = self.parked_after_retry = Counter()
 
@@ -54,6 +55,8 @@ class Operator:
         self._world.note("operator forgets", key)
         _, erased = await self._command(lambda reaction: forget(reaction, self._query, key))
         self.erased_unseen = erased > listed
+        if self._world.script.waits_midway:
+            self.left_by_forget = [entry for entry in await self.list_parked() if entry[:2] == (MAIN, key)]
 
     async def retry_all_twice(self):
         async def retry_all(reaction):

@@ -12,7 +12,7 @@ class Effect(NamedTuple):
     run: int
     """Which of the row's runs of this workflow it reaches, from 1."""
     what: str
-    """"start", "terminate", "cancel", or an event's name."""
+    """An event's name, or start, terminate or cancel."""
     op: str | None = None
     was: int | None = None
     v: int | None = None

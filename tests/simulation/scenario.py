@@ -107,6 +107,8 @@ class Scenario:
     def _draw_faults(self):
         likelihood = self.draw.choice([0.06, 0.15, 0.3])
         faults = {fault for fault, weight in FAULTS.items() if self.draw.random() < likelihood * weight}
+        if "reconcile" in faults and self.draw.random() < 0.5:
+            faults.add("lost messages")
         # Ten minutes of redeliveries take as long to simulate as twenty other schedules.
         if self.transport.hides_seconds >= 300 and (faults & HEAVY or self.draw.random() < 0.85):
             faults -= _OPEN_A_HOLE

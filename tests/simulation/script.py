@@ -10,6 +10,8 @@ from tests.support.messages import EPOCH_MS
 SHARED_KEY = "s"
 """Of the row that two queries have. Its workflow starts before anything can go wrong, and never ends."""
 BUSY_KEY = "a"
+MANY_KEYS = dict.fromkeys(f"k{index}" for index in range(1100))
+"""The rows of a large message."""
 
 _WARM_UP_MESSAGES = 40
 # Each is clearly inside or outside Debounce, and DeleteGrace.
@@ -121,7 +123,8 @@ class Script:
 
     def _change_row(self, source, key):
         draw, row, is_new = self._draw, source.rows.get(key), key not in source.rows
-        if row and key != SHARED_KEY and draw.random() < 0.17:
+        leaves_often = "DeleteGrace" in self._scenario.options[source.query] and "toggling" in self._faults
+        if row and key != SHARED_KEY and draw.random() < (0.5 if leaves_often else 0.17):
             return source.change(key, None)
         ends = key != SHARED_KEY and draw.random() < self._likelihood_of_an_ending(source)
         change = source.change(
@@ -173,7 +176,7 @@ class Script:
             main.emit(again, time_ms=time_ms).punctual = True
 
     def _flip_many_rows(self):
-        main, keys = self.main, [f"k{index}" for index in range(1100)]
+        main, keys = self.main, list(MANY_KEYS)
         main.emit(*(main.change(key, Row(1)) for key in keys))
         main.seconds += 10
         for value in (2, 1):

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import logging
 from collections import Counter
@@ -43,13 +44,13 @@ def test_with_only_repeats_every_key_is_exact_and_prompt():
 
 
 def test_the_promises_hold_with_a_crash_before_and_after_every_io():
-    crashes = 0
+    crashes, faults = 0, {"toggling", "crashes"}
     # The seeds whose transport returns a dead replica's messages soon, since the others are slow to simulate.
-    seeds = (seed for seed in range(100) if Scenario(seed, {"toggling"}).transport.hides_seconds <= 20)
+    seeds = (seed for seed in range(100) if Scenario(seed, faults).transport.hides_seconds <= 20)
     while crashes < 600:
         seed = next(seeds)
-        for moment in range(1, simulate(seed, {"toggling"})["moments"] + 1):
-            assert simulate(seed, {"toggling"}, moment)["crashed"] == 1
+        for moment in range(1, simulate(seed, faults, crash_at=0)["moments"] + 1):
+            assert simulate(seed, faults, crash_at=moment)["crashed"] == 1
             crashes += 1
 
 
@@ -83,3 +84,13 @@ def test_an_update_that_is_acknowledged_and_thrown_away_is_noticed(monkeypatch):
         failed = not _passes(seed)
         noticed += [failed] * (len(updates) > 1)
     assert sum(noticed) >= 0.95 * len(noticed) > 100
+
+
+def test_an_acknowledgement_before_the_work_is_noticed(monkeypatch):
+    handle, unfinished = Reaction.handle, []
+
+    async def hasty(reaction, body, **options):
+        unfinished.append(asyncio.create_task(handle(reaction, body, **options)))
+
+    monkeypatch.setattr(Reaction, "handle", hasty)
+    assert not any(map(_passes, range(20)))

@@ -7,6 +7,7 @@ from tests.simulation.case import Breach, Case
 from tests.simulation.deliveries import Deliveries
 from tests.simulation.oracle import Oracle
 from tests.simulation.scenario import Scenario
+from tests.simulation.script import MANY_KEYS
 from tests.simulation.world import World
 from tests.support import virtual_time
 
@@ -18,14 +19,16 @@ class Broken(AssertionError):
     def __init__(self, world, breaches, counts):
         self.kinds = sorted({kind for kind, _ in breaches})
         self.counts = counts
+        crash = f", crash at {world.crash_at}" if world.crash_at else ""
         lines = [f"  {kind}: {details}" for kind, details in breaches[:5]]
-        super().__init__("\n".join([f"{world.command}: {world.scenario}", *lines]))
+        super().__init__("\n".join([f"seed {world.scenario.seed}{crash}: {world.scenario}", *lines]))
 
 
 def simulate(seed, faults=None, crash_at=None):
     """Returns counts of what the schedule exercised. Raises AssertionError if a promise is broken.
 
-    `faults` replaces those that the seed draws. `crash_at` kills a replica at that moment, counted in I/Os.
+    `faults` replaces those that the seed draws. `crash_at` replaces the random crashes with one at that
+    moment, counted from 1 before and after each I/O.
     """
     return judge(play(seed, faults, crash_at))
 
@@ -33,7 +36,6 @@ def simulate(seed, faults=None, crash_at=None):
 def play(seed, faults=None, crash_at=None):
     random.seed(seed)  # For the product's jitter.
     world = World(Scenario(seed, faults), crash_at)
-    world.command = f"simulate({seed}, {faults and sorted(faults)}, {crash_at})"
     virtual_time.run(world.run())
     return world
 
@@ -49,6 +51,7 @@ def judge(world):
         for report in each
     )
     breaches = [world.abortion] if world.abortion else []
+    breaches += [("forget left a parked entry", entry) for entry in world.operator.left_by_forget]
     for source in world.script.sources.values() if not world.abortion else ():
         deliveries = Deliveries(world, source)
         breaches += _breaches_of_messages(world, source, deliveries)
@@ -65,7 +68,7 @@ def _breaches_of_keys(world, source, deliveries, counts):
     for key in source.history:
         case = Case(world, deliveries, oracle, source=source, key=key, parked=parked[source.query, key])
         # The rows of one large message would outnumber those of hundreds of schedules.
-        groups = ["keys of large messages"] if key.startswith("k") else ["keys"]
+        groups = ["keys of large messages"] if key in MANY_KEYS else ["keys"]
         if groups == ["keys"]:
             groups += ["keys of dense streams in time"] * (
                 deliveries.is_dense_and_in_time and not source.epoch

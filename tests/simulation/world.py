@@ -36,7 +36,7 @@ class Report(NamedTuple):
 
 class World:
     def __init__(self, scenario, crash_at=None):
-        self.scenario, self._crash_at = scenario, crash_at
+        self.scenario, self.crash_at = scenario, crash_at
         self.draw = random.Random(f"world {scenario.seed}")
         self.script = Script(scenario)
         self.state = FakeState()
@@ -171,7 +171,7 @@ class World:
         if self.moments > _MOST_MOMENTS:
             self.abort("no progress", "the replicas call the store or the engine without end")
             replica.cut_off()
-        elif self.moments == self._crash_at or (self._crashes_left and self.happens("crashes", 0.01)):
+        elif self.moments == self.crash_at or (self._crashes_left and self.happens("crashes", 0.01)):
             self.crashes += 1
             self._crashes_left = max(0, self._crashes_left - 1)
             self.note_upset(replica, "CRASHES")
