@@ -146,14 +146,14 @@ class Case:
             if report.cause not in allowed:
                 raise Breach(f"skipped as {report.cause}", f"at {report.seconds:.3f}")
         duplicates = [report for report in skips if report.cause == "duplicate"]
-        unapplied = late | {each for each in self._changes if each.message and each.message.lost}
-        for report in duplicates if unapplied else ():
-            in_hand = {each for each in self._changes if each.message and _was_in_hand(each.message, report)}
-            if in_hand and in_hand <= unapplied:
+        delivered = [each for each in self._changes if each.message and each.message.deliveries]
+        for report in duplicates if late else ():
+            in_hand = {each for each in delivered if _was_in_hand(each.message, report)}
+            if in_hand and in_hand <= late:
                 raise Breach("duplicate said of a change that was not applied", f"at {report.seconds:.3f}")
         # With several replicas, one may find that another has applied what it has just entered.
         if self.world.scenario.replicas == 1 and not self.world.upsets:
-            repeats = sum(len(each.message.deliveries) - (not each.twin_of) for each in self._sent)
+            repeats = sum(len(each.message.deliveries) - (not each.twin_of) for each in delivered)
             if len(duplicates) > repeats:
                 raise Breach("duplicate said of a first delivery", f"{len(duplicates)} for {repeats} repeats")
 
