@@ -164,7 +164,7 @@ class Readings:
         else:
             return False, False
         came = first_delivered(following.message)
-        if came > acknowledged(first.message):
+        if came > acknowledged(change.message):
             return False, False
         if not self._case.is_calm:
             return True, False

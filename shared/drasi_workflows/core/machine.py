@@ -126,7 +126,7 @@ class _Machine:
         if reason:
             self._report(Skip(change=change, reason=reason), noted=verdict is not Verdict.REPLAYED)
         else:
-            record.last_was_late = True
+            record.late_until_ms = record.position.time_ms
             record.steps.append(Park(change=change, reason=reasons.LATE))
 
     def _park_doubt(self) -> None:
@@ -194,6 +194,9 @@ class _Machine:
                 return "content"
             verdict = order.classify(query, record, entry, self.moment)
             if verdict in _OBSTACLES:
+                # What is missing may be the add that a held delete waits for.
+                if record.held and record.held.change.after and verdict is not Verdict.SETTLING:
+                    holding.release_if_over(query, record, self.moment.now_ms)
                 return _OBSTACLES[verdict]
             del record.waiting[0]
             room -= change.size
@@ -222,7 +225,7 @@ class _Machine:
         record.touched_ms = self.moment.now_ms
         change = self._with_other_half(change)
         if not chained:
-            change = self._mend_chain(change, entry.arrived_ms, nothing_missed=verdict is Verdict.PROVEN)
+            change = self._mend_chain(change, nothing_missed=verdict is Verdict.PROVEN)
         holding.act_or_hold(query, record, change, entry.arrived_ms)
         self._park_doubt()
 
@@ -240,7 +243,7 @@ class _Machine:
             return replace(add, before=change.before)
         return change
 
-    def _mend_chain(self, change: Change, arrived_ms: int, *, nothing_missed: bool) -> Change:
+    def _mend_chain(self, change: Change, *, nothing_missed: bool) -> Change:
         """For a change whose `before` is not the record's row. Returns the change to act on."""
         query, record = self.query, self.record
         row = record.latest_row
@@ -252,11 +255,11 @@ class _Machine:
             is_update = change.after is not None and (row is not None or actions.acts_on_adds(query))
             return replace(change, before=row) if is_update else change
         missed = replace(change, id=digest(change.id, "before"), before=row, after=change.before)
+        holding.release(query, record)
         if row is None and change.after is None and actions.would_end(query, change):
-            holding.release(query, record)
             actions.skip(record, missed, reasons.GONE_ALREADY)
         else:
-            holding.act_or_hold(query, record, missed, arrived_ms)
+            actions.act(query, record, missed)
         return change
 
     # Steps

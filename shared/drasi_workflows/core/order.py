@@ -15,7 +15,7 @@ SETTLE_MS = 250
 # the record's time was wrong.
 _WRONG_CLOCK_MS = 30 * 60_000
 _LOOK_AHEAD = 256
-_NOTHING_KNOWN = Between(unknown=True)
+_NOTHING_KNOWN, _ONE_MISSING = Between(unknown=True), Between(missing=1)
 
 
 class Verdict(Enum):
@@ -85,13 +85,14 @@ def classify(query: Query, record: Record, subject: Arrival | Waiting, moment: M
         if not has_settled:
             return Verdict.SETTLING
         # The results of Drasi's timers carry the time of an older change.
-        is_next = chained and not record.last_was_late and not _lies_in_gap(record, position)
+        is_next = chained and change.time_ms > record.late_until_ms and not _lies_in_gap(record, position)
         return Verdict.DUE if is_next else Verdict.LATE
 
     between = moment.frontier.between(record.position, position) if change.whole else _NOTHING_KNOWN
     may_be_in_snapshot = not chained and _may_predate_snapshot(query, record, change)
     # A row needs two changes to leave its value and return, so one missing number cannot hide that.
-    is_behind_hole = between.missing > (1 if chained else 0)
+    is_harmless = between == _ONE_MISSING and chained
+    is_behind_hole = between.missing > 0 and not is_harmless
     if not (is_behind_hole or between.unknown or may_be_in_snapshot):
         return Verdict.DUE if between.given_up or between.missing else Verdict.PROVEN
 
@@ -159,23 +160,26 @@ def _shows_reset(query: Query, record: Record, arrival: Arrival, frontier: Front
     if would_remember and arrival.standing == "entered":
         # Every change under an entered number is known to its record, so this number has other content now.
         return True
-    newest = record.waiting[-1].position if record.waiting else record.position
+    known = [record.position, *(entry.position for entry in record.waiting[:1] + record.waiting[-1:])]
+    if position.epoch < (newest := max(known)).epoch:
+        # It was placed before another change showed the reset.
+        return any(each.epoch > position.epoch and 0 < each.time_ms <= change.time_ms for each in known)
     if position[:2] > newest[:2] or change.time_ms <= record.latest_ms:
         return False
 
-    # It has a lower number than the key's newest change, and yet the latest time.
-    if position.epoch < newest.epoch or change.sequence == newest.sequence:
-        return change.whole or position.epoch < newest.epoch
+    # It has no higher number than the key's newest change, and yet the latest time.
+    if change.sequence == newest.sequence:
+        return change.whole
     following = next((entry.change for entry in record.waiting if entry.position > position), None)
     if following and same_row(following.before, change.after, query.ignored):
         # The sources of a join can have different clocks.
         return False
-    is_far_lower = 2 * change.sequence <= newest.sequence
     epoch = frontier.epochs.get(position.epoch) or Epoch()
-    if change.whole and epoch.lowest < change.sequence and newest.sequence <= epoch.top:
-        return is_far_lower and not frontier.is_dense()
+    if change.whole and epoch.lowest < change.sequence and newest.sequence <= epoch.top and frontier.is_dense():
+        return False
+    is_near_start = change.sequence <= max(DENSE_RUN, newest.sequence // 2)
     is_clearly_later = change.time_ms > record.latest_ms + query.clock_skew_ms
-    return is_far_lower or is_clearly_later or (position < record.position and chains(query, record, change))
+    return is_near_start or is_clearly_later or (position < record.position and chains(query, record, change))
 
 
 def _follows_wrong_clock(record: Record, change: Change) -> bool:
@@ -222,7 +226,7 @@ def move(query: Query, record: Record, entry: Waiting) -> None:
         record.previous_ms, record.position, record.repeated = record.position.time_ms, entry.position, None
     if record.snapshot and not _may_predate_snapshot(query, record, entry.change):
         record.snapshot = None
-    record.last_was_late = record.last_was_second_add = False
+    record.last_was_second_add = False
     record.memory.add(entry.id, record.position)
 
 

@@ -126,7 +126,8 @@ class Record(Struct, omit_defaults=True, gc=False):
     memory: Memory = field(default_factory=Memory)
     gaps: list[Gap] = []
     snapshot: Snapshot | None = None
-    last_was_late: bool = False
+    late_until_ms: int = -1
+    """Changes from before this source time are known to have come late."""
     last_was_second_add: bool = False
     repeated: Change | None = None
     """A change at `position` that came twice, in a format that cannot tell two such changes from one."""

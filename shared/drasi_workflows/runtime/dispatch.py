@@ -102,8 +102,8 @@ class Dispatcher:
     async def _catch_up(self, event: Event, frontier: SharedFrontier) -> None:
         if not event.sequence:
             return
-        if not event.time_ms and frontier.standing(frontier.view.place(event), event) == "entered":
-            # A new bootstrap's add can be the very same as the last one's. Only its signal tells them apart.
+        if not event.time_ms and event.changes and frontier.could_be_another_epochs(event):
+            # A new bootstrap's add looks just like one of the last. Only the signal before it tells them apart.
             await asyncio.sleep(settle_seconds(self._queries[event.query or ""]))
             await frontier.refresh()
         elif frontier.is_stale_for(event):

@@ -72,13 +72,19 @@ class PlacedEvent:
         self.epoch = 0
         self.standing: Standing = "new"
         self.known_since = stopwatch()
-        self.version = 0
+        self.version = self._newest_epoch = 0
         self.event = event
         self.frontier = frontier if event.sequence else None
         self._unentered = len(event.changes) + 1
         if self.frontier:
             self._take(self.frontier, self.frontier.view.place(event))
         self.count_entered()
+
+    def look_again(self) -> None:
+        """A reset may have shown since it was placed."""
+        if self.frontier and max(self.frontier.view.epochs) > self._newest_epoch:
+            self._newest_epoch = max(self.frontier.view.epochs)
+            self.move_to(min(self.frontier.view.place(self.event), self._newest_epoch))
 
     def move_to(self, epoch: int) -> None:
         if self.frontier and epoch > self.epoch:
@@ -92,6 +98,7 @@ class PlacedEvent:
     def _take(self, frontier: SharedFrontier, epoch: int) -> None:
         self.epoch, self.standing = epoch, frontier.standing(epoch, self.event)
         self.known_since = frontier.take(epoch, self.event)
+        self._newest_epoch = max(frontier.view.epochs)
 
 
 @dataclass(slots=True, eq=False)
@@ -119,6 +126,7 @@ class Delivery:
     is_copy: bool = False
 
     def arrive(self, record: Record) -> Arrival:
+        self.placed.look_again()
         change, epoch, standing = self.change, self.placed.epoch, self.placed.standing
         if epoch and not change.time_ms:
             # If its number is entered already, it may be a repeat from any epoch.

@@ -58,6 +58,10 @@ class SharedFrontier:
         is_next = event.sequence == top + 1 if event.whole else event.sequence >= top
         return not (is_next or self._is_sparse) and stopwatch() - self._read_at > _FRESH_SECONDS
 
+    def could_be_another_epochs(self, event: Event) -> bool:
+        epoch = self.view.epochs.get(self.view.place(event))
+        return epoch is not None and (event.sequence in epoch.entered or event.sequence < epoch.lowest)
+
     def standing(self, epoch: int, event: Event) -> Standing:
         return self._entered.standing(epoch, event.sequence) if event.whole else "new"
 
