@@ -45,8 +45,15 @@ class Case:
         """Returns the excuses that the key needs. Raises Breach."""
         if self.was_forgotten and self.world.operator.erased_unseen:
             return {"forget erased an entry before it could be listed"}
-        late, excuses = self._late_changes()
-        excuses |= self._check_effects(late)
+        try:
+            late, excuses = self._late_changes()
+            excuses |= self._check_effects(late)
+        except Breach:
+            if not (why := self._why_order_is_unknown()):
+                raise
+            self._check_convergence()
+            self._check_each_change_was_reported()
+            return {why}
         self._check_nothing_came_after_its_acknowledgement()
         self._check_skips(late)
         self._check_each_change_was_reported()
@@ -63,6 +70,20 @@ class Case:
         ):
             return "an exact repeat came before the change that sets it apart from a duplicate was applied"
         return None
+
+    def _why_order_is_unknown(self):
+        if self.deliveries.reset_is_ambiguous:
+            return "messages around a reset overtook each other, and the numbers could not show the reset"
+        values = [change.after for change in self._changes]
+        has_lost = any(not change.was_sent for change in self._changes)
+        if self.source.stream == NO_SEQUENCE and has_lost and len(set(values)) < len(values):
+            return "without a sequence, the changes behind a lost one chained in another order"
+        return None
+
+    def _check_convergence(self):
+        last = self._changes[-1]
+        if any(entry.cause == "late" and _holds(entry, last) for entry in self._parked):
+            raise Breach("a row is frozen", last.message)
 
     def _late_changes(self):
         late, excuses = set(), set()

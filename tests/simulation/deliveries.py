@@ -43,6 +43,24 @@ class Deliveries:
     def is_dense_and_in_time(self):
         return self._source.stream == DENSE and self._world.scenario.warms_up and self.all_in_time
 
+    @cached_property
+    def reset_is_ambiguous(self):
+        """Whether messages around a reset overtook each other, on a stream whose first numbers cannot show it."""
+        scenario = self._world.scenario
+        if self._reset_seen == NEVER or (scenario.warms_up and "late attach" not in scenario.faults):
+            return False
+        sent = [each for each in self._source.messages if not each.lost]
+        first = next(each for each in sent if each.epoch)
+        if any(self._entered(each) > self._reset_seen for each in sent if not each.epoch):
+            return True
+        replica = first.deliveries[0].replica
+        return any(
+            delivery.began < (self._reached(first) if delivery.replica is replica else self._entered(first))
+            for each in sent
+            if each.epoch and each is not first
+            for delivery in each.deliveries[:1]
+        )
+
     def why_late(self, change):
         """The excuse for not applying this change in its place, or None if it has none."""
         message = change.message
@@ -80,6 +98,11 @@ class Deliveries:
             if not cut_short and not (outage and delivery.answer == UNAVAILABLE):
                 return delivery.began
         return NEVER
+
+    def _entered(self, message):
+        reached = self._reached(message)
+        outage = self._world.outages.get("store", (0, 0))
+        return (outage[1] if outage[0] - _CALLS_SECONDS <= reached < outage[1] else reached) + _CALLS_SECONDS
 
     def _stayed_away(self, message):
         """Whether the transport kept it for longer than it states, and until the window was over.

@@ -53,6 +53,10 @@ class Epoch(Struct, omit_defaults=True, gc=False):
     def lowest(self) -> int:
         return self.entered.bounds[0] if self.entered.bounds else min(self.first[0], self.top)
 
+    @property
+    def is_live(self) -> bool:
+        return self.live_from < _NO_END
+
     def note(self, event: Event) -> None:
         number, time_ms = event.sequence, event.time_ms
         if event.whole:
@@ -146,12 +150,15 @@ class Frontier(Struct, gc=False):
             return True
         return event.time_ms > self.epochs[numbers[1]].latest_ms
 
+    def epoch(self, number: int) -> Epoch:
+        return self.epochs.get(number) or Epoch()
+
     def note(self, epoch: int, event: Event) -> None:
-        self._epoch(epoch).note(event)
+        self._epoch_to_edit(epoch).note(event)
 
     def merge(self, other: "Frontier") -> None:
         for number, epoch in other.epochs.items():
-            self._epoch(number).merge(epoch)
+            self._epoch_to_edit(number).merge(epoch)
 
     def give_up(self, position: Position) -> None:
         for number, epoch in self.epochs.items():
@@ -160,7 +167,7 @@ class Frontier(Struct, gc=False):
                 epoch.given_up_below = max(epoch.given_up_below, end)
 
     def standing(self, epoch_number: int, number: int) -> Standing:
-        epoch = self.epochs.get(epoch_number) or Epoch()
+        epoch = self.epoch(epoch_number)
         if number in epoch.entered:
             return "entered"
         # Numbers before the first that was seen may well have been applied before the frontier was kept.
@@ -191,7 +198,7 @@ class Frontier(Struct, gc=False):
                 return verdict
         return False
 
-    def _epoch(self, number: int) -> Epoch:
+    def _epoch_to_edit(self, number: int) -> Epoch:
         if not (epoch := self.epochs.get(number)):
             epoch = self.epochs[number] = Epoch()
             if len(self.epochs) > _MAX_EPOCHS:

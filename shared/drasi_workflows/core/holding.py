@@ -21,7 +21,7 @@ def act_or_hold(query: Query, record: Record, change: Change, arrived_ms: int) -
             arrived_ms = max(arrived_ms, held.until_ms - query.debounce_ms)
         else:
             release(query, record)
-    if query.delete_grace_ms and change.after is None:
+    if query.delete_grace_ms and change.after is None and record.row is not None:
         record.held = Held(change, since_ms, arrived_ms + query.delete_grace_ms)
     elif query.debounce_ms and change.op == "updated":
         until_ms = min(arrived_ms + query.debounce_ms, since_ms + query.debounce_max_wait_ms)

@@ -187,8 +187,7 @@ class _Machine:
         while record.waiting:
             if len(record.steps) >= most_steps or room <= 0:
                 return None
-            order.bring_next_forward(query, record)
-            entry = record.waiting[0]
+            entry = record.waiting[index := order.index_of_next(query, record)]
             change = entry.change = entry.change or self.moment.in_hand.get(entry.id)
             if not change:
                 return "content"
@@ -198,7 +197,7 @@ class _Machine:
                 if record.held and record.held.change.after and verdict is not Verdict.SETTLING:
                     holding.release_if_over(query, record, self.moment.now_ms)
                 return _OBSTACLES[verdict]
-            del record.waiting[0]
+            del record.waiting[index]
             room -= change.size
             if verdict in (Verdict.PROVEN, Verdict.DUE, Verdict.OVERDUE):
                 self._apply(entry, change, verdict)
@@ -224,9 +223,13 @@ class _Machine:
         order.move(query, record, entry)
         record.touched_ms = self.moment.now_ms
         change = self._with_other_half(change)
-        if not chained:
-            change = self._mend_chain(change, nothing_missed=verdict is Verdict.PROVEN)
-        holding.act_or_hold(query, record, change, entry.arrived_ms)
+        if not chained and change.before is None:
+            holding.release(query, record)
+            record.last_was_second_add = True
+            actions.act(query, record, replace(change, before=record.row))
+        else:
+            change = change if chained else self._mend_chain(change, nothing_missed=verdict is Verdict.PROVEN)
+            holding.act_or_hold(query, record, change, entry.arrived_ms)
         self._park_doubt()
 
     def _with_other_half(self, change: Change) -> Change:
@@ -244,12 +247,9 @@ class _Machine:
         return change
 
     def _mend_chain(self, change: Change, *, nothing_missed: bool) -> Change:
-        """For a change whose `before` is not the record's row. Returns the change to act on."""
+        """For an update or delete whose `before` is not the record's row. Returns the change to act on."""
         query, record = self.query, self.record
         row = record.latest_row
-        if change.before is None:
-            record.last_was_second_add = True
-            return replace(change, before=row)
         if nothing_missed:
             # Its `before` is made up, or is from before we listened. An update of an unknown row is then an add.
             is_update = change.after is not None and (row is not None or actions.acts_on_adds(query))

@@ -5,7 +5,7 @@ from itertools import islice, takewhile
 
 from drasi_workflows.changes.change import Change, digest
 from drasi_workflows.config import Query
-from drasi_workflows.core.frontier import DENSE_RUN, Between, Epoch, Frontier
+from drasi_workflows.core.frontier import DENSE_RUN, Between, Frontier
 from drasi_workflows.core.record import Position, Record, Waiting
 from drasi_workflows.core.signals import Arrival, Moment
 from drasi_workflows.rows import Row, same_row
@@ -79,7 +79,7 @@ def classify(query: Query, record: Record, subject: Arrival | Waiting, moment: M
         return Verdict.OTHER_HALF
 
     has_settled = moment.settled_up_to is not None and position <= moment.settled_up_to
-    if is_before and not _follows_wrong_clock(record, change):
+    if is_before and (change.sequence or not _follows_wrong_clock(record, change)):
         if change.sequence:
             return Verdict.LATE
         if not has_settled:
@@ -103,7 +103,8 @@ def classify(query: Query, record: Record, subject: Arrival | Waiting, moment: M
     if is_behind_hole and not is_overdue and query.settle_ms is None and moment.frontier.is_dense():
         return Verdict.HOLE
     is_bootstrapped_again = change.before is None and position.epoch > record.position.epoch
-    if chained or is_overdue or (is_bootstrapped_again and not is_behind_hole):
+    is_bootstrapped_again &= not is_behind_hole or same_row(change.after, record.latest_row, query.ignored)
+    if chained or is_overdue or is_bootstrapped_again:
         return Verdict.DUE if has_settled else Verdict.SETTLING
     return Verdict.GAP
 
@@ -127,17 +128,20 @@ def row_digest(query: Query, row: Row) -> str:
     return digest({name: value for name, value in row.items() if name not in query.ignored})
 
 
-def bring_next_forward(query: Query, record: Record) -> None:
-    """Where positions cannot order the waiting changes, chaining does."""
+def index_of_next(query: Query, record: Record) -> int:
+    """Among the waiting changes. It is the first, except where positions cannot order them and chaining can."""
     waiting = record.waiting
-    if not (first := waiting[0].change) or first.whole or chains(query, record, first):
-        return
+    if len(waiting) < 2 or not (first := waiting[0].change) or first.whole or chains(query, record, first):
+        return 0
     with_content = takewhile(lambda entry: entry.change, islice(waiting, _LOOK_AHEAD))
     changes = [entry.change for entry in with_content if entry.change]
     index = next((i for i, change in enumerate(changes) if chains(query, record, change)), 0)
-    is_tie = waiting[index].position == waiting[0].position
-    if is_tie or (not first.sequence and _is_one_chain(query, changes, index)):
-        waiting.insert(0, waiting.pop(index))
+    is_tie = index > 0 and waiting[index].position == waiting[0].position
+    if not (index or first.sequence):
+        # Behind a gap, the chain begins with the change that follows no other.
+        afters = [change.after for change in changes]
+        index = next((i for i, change in enumerate(changes) if change.before not in afters), 0)
+    return index if is_tie or (index and not first.sequence and _is_one_chain(query, changes, index)) else 0
 
 
 def _is_one_chain(query: Query, changes: list[Change], start: int) -> bool:
@@ -158,12 +162,19 @@ def _shows_reset(query: Query, record: Record, arrival: Arrival, frontier: Front
         return False
     would_remember = position > record.memory.complete_since and change.time_ms >= record.old_before_ms
     if would_remember and arrival.standing == "entered":
-        # Every change under an entered number is known to its record, so this number has other content now.
-        return True
+        # Every change under an entered number is known to its record. So two events have this number, and this
+        # one is the second unless its time says otherwise.
+        return not 0 < change.time_ms < record.position.time_ms or _follows_wrong_clock(record, change)
     known = [record.position, *(entry.position for entry in record.waiting[:1] + record.waiting[-1:])]
     if position.epoch < (newest := max(known)).epoch:
         # It was placed before another change showed the reset.
-        return any(each.epoch > position.epoch and 0 < each.time_ms <= change.time_ms for each in known)
+        return any(
+            each.epoch > position.epoch and (each.time_ms or record.previous_ms) <= change.time_ms
+            for each in known
+        )
+    if not (change.time_ms or change.before or position.epoch) and position < record.position:
+        # A bootstrap's add is a row's first change, so only a gap can have passed it by.
+        return would_remember and record.position.time_ms > 0 and not _lies_in_gap(record, position)
     if position[:2] > newest[:2] or change.time_ms <= record.latest_ms:
         return False
 
@@ -174,19 +185,17 @@ def _shows_reset(query: Query, record: Record, arrival: Arrival, frontier: Front
     if following and same_row(following.before, change.after, query.ignored):
         # The sources of a join can have different clocks.
         return False
-    epoch = frontier.epochs.get(position.epoch) or Epoch()
-    if change.whole and epoch.lowest < change.sequence and newest.sequence <= epoch.top and frontier.is_dense():
+    if 2 * change.sequence <= newest.sequence:
+        return True
+    if change.whole and frontier.is_dense() and newest.sequence <= frontier.epoch(position.epoch).top:
         return False
-    is_near_start = change.sequence <= max(DENSE_RUN, newest.sequence // 2)
     is_clearly_later = change.time_ms > record.latest_ms + query.clock_skew_ms
-    return is_near_start or is_clearly_later or (position < record.position and chains(query, record, change))
+    would_chain = position < record.position and chains(query, record, change)
+    return change.sequence <= DENSE_RUN or is_clearly_later or would_chain
 
 
 def _follows_wrong_clock(record: Record, change: Change) -> bool:
-    return (
-        not change.sequence
-        and record.previous_ms < change.time_ms < record.position.time_ms - _WRONG_CLOCK_MS
-    )
+    return record.previous_ms < change.time_ms < record.position.time_ms - _WRONG_CLOCK_MS
 
 
 def _lies_in_gap(record: Record, position: Position) -> bool:
@@ -198,7 +207,7 @@ def _is_stale(query: Query, record: Record, change: Change, position: Position, 
     if position == record.position or (record.snapshot and change.time_ms <= record.snapshot.taken_ms):
         return True
     # It comes from before a reset that we never saw if it is far ahead of the epoch's first event, yet older.
-    first_number, first_ms = (frontier.epochs.get(position.epoch) or Epoch()).first
+    first_number, first_ms = frontier.epoch(position.epoch).first
     is_older = 0 < change.time_ms < min(first_ms, record.position.time_ms) - query.clock_skew_ms
     return is_older and change.before is not None and change.sequence > 2 * first_number + DENSE_RUN
 

@@ -59,8 +59,8 @@ class SharedFrontier:
         return not (is_next or self._is_sparse) and stopwatch() - self._read_at > _FRESH_SECONDS
 
     def could_be_another_epochs(self, event: Event) -> bool:
-        epoch = self.view.epochs.get(self.view.place(event))
-        return epoch is not None and (event.sequence in epoch.entered or event.sequence < epoch.lowest)
+        epoch = self.view.epoch(self.view.place(event))
+        return event.sequence in epoch.entered or (epoch.is_live and event.sequence < epoch.top)
 
     def standing(self, epoch: int, event: Event) -> Standing:
         return self._entered.standing(epoch, event.sequence) if event.whole else "new"

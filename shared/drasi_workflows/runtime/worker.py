@@ -166,7 +166,9 @@ class Worker:
             frontier=self._frontier.view if self._frontier else _NO_FRONTIER,
             in_hand={} if mailbox.obeyed else {each.change.id: each.change for _, each in mailbox.arrivals()},
             may_work=self._has_place,
-            settled_up_to=mailbox.highest(record, lambda each: not self._outage and mailbox.settles_at(each) <= now),
+            settled_up_to=mailbox.highest(
+                record, lambda each: not self._outage and mailbox.settles_at(each) <= now
+            ),
             overdue_up_to=mailbox.highest(record, lambda each: each.is_overdue),
         )
         if record.lease and record.lease.owner != self._name:
