@@ -12,6 +12,8 @@ from drasi_workflows.local import Process, free_port
 from tests.support import installs
 from tests.support.servers import is_listening
 
+REAL_LEASE_SECONDS = 600
+
 
 class Answer(NamedTuple):
     status: int
@@ -33,13 +35,22 @@ class Host:
     """A context manager. Entering raises SetupError, with the worker's message, if the app does not load.
 
     `configuration` is a Reaction document or a path; None leaves the app's own. `env` holds the app's settings,
-    and `queues` overrides `extensions.queues` of `host.json`.
+    and `queues` overrides `extensions.queues` of `host.json`. `lease_seconds` is how long the messages of a killed
+    host stay hidden. The real host has no setting for that.
     """
 
-    def __init__(self, configuration, env, *, queues=None, app=installs.ROOT):
+    def __init__(
+        self, configuration, env, *, queues=None, app=installs.ROOT, lease_seconds=REAL_LEASE_SECONDS
+    ):
         self.port, self.key = free_port(), secrets.token_hex(16)
         self._configuration, self._env = configuration, dict(env)
-        self._options = {"app": str(app), "port": self.port, "key": self.key, "queues": queues or {}}
+        self._options = {
+            "app": str(app),
+            "port": self.port,
+            "key": self.key,
+            "queues": queues or {},
+            "lease_seconds": lease_seconds,
+        }
 
     def __enter__(self):
         with ExitStack() as cleanup:
@@ -65,7 +76,7 @@ class Host:
         return self.process.log.read_text()
 
     def functions(self):
-        """By name: `trigger`, as the worker indexed it, and `invoked`, `failed` and `most_at_once`."""
+        """By name: `trigger`, as the worker indexed it, and `invoked`, `failed`, `running` and `most_at_once`."""
         return self.request("GET", "/admin/functions").json()
 
     def request(self, method, path, body=None, headers=None):

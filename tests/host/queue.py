@@ -2,6 +2,7 @@
 
 import base64
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from azure.storage.queue import QueueClient
 
@@ -23,11 +24,14 @@ class Queue:
         """Hidden messages count too."""
         return self.client.get_queue_properties().approximate_message_count
 
-    def send(self, messages, *, plain=False):
-        """In base64, as Drasi does, and a few at a time."""
+    def send(self, messages, *, plain=False, in_order=False, hidden_seconds=None):
+        """In base64, as Drasi does, and a few at a time unless `in_order`.
+
+        With `hidden_seconds`, it is as if a consumer had taken them and died.
+        """
         texts = ((message if plain else base64.b64encode(message)).decode() for message in messages)
-        with ThreadPoolExecutor(_SENDERS) as senders:
-            list(senders.map(self.client.send_message, texts))
+        with ThreadPoolExecutor(1 if in_order else _SENDERS) as senders:
+            list(senders.map(partial(self.client.send_message, visibility_timeout=hidden_seconds), texts))
 
     def visible(self):
         """The first messages that nobody holds."""

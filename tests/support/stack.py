@@ -1,11 +1,12 @@
 """A sidecar with the recording app, and the ways that tests talk to it."""
 
+import http.client
 import json
 import os
 import subprocess
 import sys
 import uuid
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from drasi_workflows.config import load_text
@@ -16,6 +17,7 @@ from drasi_workflows.local import wait_until
 from drasi_workflows.runtime.reaction import Reaction
 
 RECORDING_APP = Path(__file__).with_name("recording_app.py")
+KIT_APP = (sys.executable, "-m", "tests.end_to_end.kit_app")
 
 
 def unique(prefix="t"):
@@ -40,6 +42,13 @@ def cli(*arguments, env=None, input=None, cwd=None, timeout=120):
 
 def json_lines(text):
     return [json.loads(line) for line in text.split("\n") if line]
+
+
+def cli_json(*arguments, env):
+    """The lines that a command prints with `--json`. It must succeed."""
+    result = cli(*arguments, "--json", env=env)
+    assert result.returncode == 0, result.stderr
+    return json_lines(result.stdout)
 
 
 def connection_to(sidecar):
@@ -74,14 +83,30 @@ class Stack:
         properties = self.sidecar.get(f"/workflows/dapr/{instance}")["properties"]
         return json.loads(properties.get("dapr.workflow.output") or "null")
 
+    def pause(self, instance):
+        self._ask(instance, "pause")
+        self.wait_for_status(instance, "SUSPENDED")
+
+    def resume(self, instance):
+        self._ask(instance, "resume")
+
+    def _ask(self, instance, action):
+        with closing(http.client.HTTPConnection("127.0.0.1", self.sidecar.http_port, timeout=60)) as sidecar:
+            sidecar.request("POST", f"/v1.0/workflows/dapr/{instance}/{action}")
+            assert sidecar.getresponse().status == 202
+
+    def seen(self, prefix=""):
+        """What the workflows have seen, in order, each as [instance id, "start" or "event", value, time]."""
+        whole_lines = self.recording.read_text().split("\n")[:-1]
+        return [json.loads(line) for line in whole_lines if line.startswith(f'["{prefix}')]
+
     def runs(self, prefix=""):
         """By instance id, each run's input and events."""
         found = {}
-        for instance, kind, value, _ in json_lines(self.recording.read_text().rpartition("\n")[0]):
-            if instance.startswith(prefix):
-                if kind == "start":
-                    found.setdefault(instance, []).append([])
-                found[instance][-1].append(value)
+        for instance, kind, value, _ in self.seen(prefix):
+            if kind == "start":
+                found.setdefault(instance, []).append([])
+            found[instance][-1].append(value)
         return found
 
     def expect(self, prefix, expected, seconds=60):
@@ -89,4 +114,16 @@ class Stack:
         expected = {f"{prefix}{key}": runs for key, runs in expected.items()}
         with suppress(SetupError):
             wait_until(lambda: self.runs(prefix) == expected, "the workflows", seconds)
-        assert self.runs(prefix) == expected
+        found = self.runs(prefix)
+        assert found == expected, _differences(found, expected)
+
+
+def _differences(found, expected):
+    wrong = sorted(id for id in found.keys() | expected.keys() if found.get(id) != expected.get(id))
+    counts = [sum(len(run) for runs in each.values() for run in runs) for each in (found, expected)]
+    return "\n".join(
+        [
+            f"{len(wrong)} instances differ. The workflows saw {counts[0]} values and should see {counts[1]}.",
+            *(f"{id} saw {found.get(id)!s:.400}, not {expected.get(id)!s:.400}" for id in wrong[:5]),
+        ]
+    )

@@ -21,7 +21,11 @@ async def main(options):
     functions = await load_functions(app)
     written = json.loads((app / "host.json").read_text()).get("extensions", {}).get("queues", {})
     queue_options = QueueOptions.from_host_json(written | options["queues"])
-    listeners = [QueueListener(each, queue_options) for each in functions if each.kind == "queueTrigger"]
+    listeners = [
+        QueueListener(each, queue_options, options["lease_seconds"])
+        for each in functions
+        if each.kind == "queueTrigger"
+    ]
     front = web.Application(client_max_size=_LARGEST_REQUEST_BYTES)
     front.add_routes(routes(functions, options["key"]))
     runner = web.AppRunner(front, access_log=None)

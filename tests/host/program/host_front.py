@@ -12,7 +12,7 @@ def routes(functions, key):
         return [function for function in functions if function.kind == kind]
 
     async def describe(_):
-        fields = ("trigger", "invoked", "failed", "most_at_once")
+        fields = ("trigger", "invoked", "failed", "running", "most_at_once")
         return web.json_response({f.name: {name: getattr(f, name) for name in fields} for f in functions})
 
     subscriptions = [

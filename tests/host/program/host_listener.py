@@ -11,8 +11,6 @@ from azure.storage.queue.aio import QueueClient
 from host_protocol import TypedData
 from host_worker import InvocationFailed
 
-# The extension's own, which host.json cannot change. It renews after five minutes; no test runs that long.
-_LEASE_SECONDS = 600
 _SHORTEST_POLL_SECONDS = 0.1
 
 
@@ -49,8 +47,8 @@ class QueueOptions(NamedTuple):
 
 
 class QueueListener:
-    def __init__(self, function, options):
-        self._function, self._options = function, options
+    def __init__(self, function, options, lease_seconds):
+        self._function, self._options, self._lease_seconds = function, options, lease_seconds
         name = function.bound["queueName"]
         self._queue = QueueClient.from_connection_string(function.connection, name)
         self._poison = None
@@ -74,7 +72,7 @@ class QueueListener:
 
     async def _fetch(self):
         pages = self._queue.receive_messages(
-            messages_per_page=self._options.batch_size, visibility_timeout=_LEASE_SECONDS
+            messages_per_page=self._options.batch_size, visibility_timeout=self._lease_seconds
         ).by_page()
         try:
             return [message async for message in await anext(pages)]
@@ -87,14 +85,23 @@ class QueueListener:
         if body is None or message.dequeue_count > most:
             return await self._give_up(message)
         try:
-            await self._function.invoke(
-                TypedData(bytes=body), Id=message.id, DequeueCount=message.dequeue_count
-            )
+            await self._invoke(message, body)
         except InvocationFailed:
             if message.dequeue_count >= most:
                 return await self._give_up(message)
-            return await self._release(message)
-        return await self._queue.delete_message(message)
+            return await self._hide(message, self._options.visibility_seconds)
+        # If the lease was lost, the message comes again.
+        with suppress(HttpResponseError):
+            return await self._queue.delete_message(message)
+
+    async def _invoke(self, message, body):
+        """The lease is renewed whenever half of it has passed."""
+        call = asyncio.create_task(
+            self._function.invoke(TypedData(bytes=body), Id=message.id, DequeueCount=message.dequeue_count)
+        )
+        while not (await asyncio.wait([call], timeout=self._lease_seconds / 2))[0]:
+            await self._hide(message, self._lease_seconds)
+        call.result()
 
     def _decode(self, text):
         try:
@@ -102,11 +109,12 @@ class QueueListener:
         except ValueError:
             return None
 
-    async def _release(self, message):
+    async def _hide(self, message, seconds):
         with suppress(HttpResponseError):
-            await self._queue.update_message(
-                message.id, message.pop_receipt, visibility_timeout=self._options.visibility_seconds
+            hidden = await self._queue.update_message(
+                message.id, message.pop_receipt, visibility_timeout=seconds
             )
+            message.pop_receipt = hidden.pop_receipt
 
     async def _give_up(self, message):
         """A poison queue has none of its own, so there the message stays until its lease runs out."""

@@ -30,7 +30,7 @@ class Function:
             if isinstance(value, str)
         }
         self.connection = setting(self.bound["connection"]) if "connection" in self.bound else None
-        self.invoked = self.failed = self.most_at_once = self._running = 0
+        self.invoked = self.failed = self.most_at_once = self.running = 0
 
     async def invoke(self, data, **metadata):
         """Returns the function's result. Raises InvocationFailed if the function raised."""
@@ -43,12 +43,12 @@ class Function:
             trace_context=Message(trace_parent=f"00-{id}-{id[:16]}-00", trace_state="", attributes={}),
             retry_context=Message(retry_count=0, max_retry_count=0, exception=None),
         )
-        self._running += 1
-        self.most_at_once = max(self.most_at_once, self._running)
+        self.running += 1
+        self.most_at_once = max(self.most_at_once, self.running)
         try:
             response = await worker.invocation_request(streaming_message(invocation_request=invocation))
         finally:
-            self._running -= 1
+            self.running -= 1
             self.invoked += 1
         if response.result.status != StatusResult.Success:
             self.failed += 1
