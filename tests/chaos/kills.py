@@ -13,40 +13,53 @@ _PROGRESS_SECONDS = 120
 class Kill(NamedTuple):
     kind: str
     queued: int
-    """Messages that were unfinished at that moment."""
+    """Messages that were unfinished at that moment: of the victim's own queue, if it has one."""
 
 
-def send_under_fire(system, messages, rounds, dice, say):
+def kinds_in_turn(system, rounds, dice):
     """Each round kills each kind of process once."""
-    kinds = [kind for _ in range(rounds) for kind in dice.sample(list(system.victims), len(system.victims))]
+    return [kind for _ in range(rounds) for kind in dice.sample(list(system.victims), len(system.victims))]
+
+
+def slices_needed(system, kinds):
+    """By consumer: one for each kill, one more for each kill of its own, and one that follows them all."""
+    owners = [system.consumer_of(kind) for kind in kinds]
+    return {consumer: len(kinds) + owners.count(consumer) + 1 for consumer in system.consumers}
+
+
+def send_under_fire(system, messages, kinds, *, dice, say):
+    slices = {consumer: iter(each.slices) for consumer, each in messages.items()}
     kills = []
-    with ThreadPoolExecutor(1) as producer:
+    with ThreadPoolExecutor(len(slices)) as producers:
         for index, kind in enumerate(kinds):
-            part = messages[index * len(messages) // len(kinds) : (index + 1) * len(messages) // len(kinds)]
-            victim = dice.choice(system.victims[kind])
-            sending = producer.submit(system.queue.send, part)
-            _wait_for_calls(system, victim, dice.randint(1, max(len(part) // 10, 1)), sending)
+            own = system.consumer_of(kind)
+            before = {process: system.work_of(process) for process in system.consumers[own or "replicas"]}
+            parts = {consumer: next(each) for consumer, each in slices.items()}
+            sending = [producers.submit(system.queues[name].send, part) for name, part in parts.items()]
+            busiest = _wait_for_work(system, before, dice.randint(1, max(len(parts["replicas"]) // 10, 1)))
+            victim = busiest if own else dice.choice(system.victims[kind])
             victim.kill()
-            kills.append(Kill(kind, len(system.queue)))
+            kills.append(Kill(kind, sum(len(system.queues[name]) for name in ([own] if own else parts))))
             say(
                 f"kill -9 {index + 1} of {len(kinds)}: the {kind}, with {kills[-1].queued} messages unfinished"
             )
+            if own:
+                # The worst moment to die is just after a fetch, and a kill seldom hits it. So play that too.
+                system.queues[own].send(next(slices[own]), hidden_seconds=system.lease_seconds[own])
             time.sleep(dice.uniform(*_DOWN_SECONDS))
             system.restart(victim)
-            sending.result()
+            for each in sending:
+                each.result()
+    for consumer, (last,) in slices.items():
+        system.queues[consumer].send(last)
     return kills
 
 
-def _wait_for_calls(system, victim, count, sending):
-    """Kills land on a system that is making calls, and on a handler that has just made one itself."""
+def _wait_for_work(system, before, count):
+    """Kills land on a system that is at work, and on the consumer that has just done the most of it."""
 
-    def calls():
-        return [system.calls_by(replica) for replica in system.replicas]
+    def busiest():
+        done = {process: system.work_of(process) - then for process, then in before.items()}
+        return max(done, key=done.get) if sum(done.values()) >= count else None
 
-    def is_busy():
-        made = [now - then for now, then in zip(calls(), before, strict=True)]
-        takes_part = victim not in system.replicas or made[system.replicas.index(victim)]
-        return sum(made) >= count and (takes_part or sending.done())
-
-    before = calls()
-    wait_until(is_busy, "the replicas to make workflow calls", _PROGRESS_SECONDS)
+    return wait_until(busiest, "the consumers to work on the new messages", _PROGRESS_SECONDS)

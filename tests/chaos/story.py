@@ -1,47 +1,68 @@
-"""The rows' histories, and the messages that drasi-lib makes of them."""
+"""The rows' histories, and the messages that drasi-lib makes of them.
 
+A row only ever flips between two values, so a wrong order often fits by coincidence. What tells its changes apart
+is their sequence number, which the configuration puts into each payload and which is no part of the row.
+"""
+
+import json
+from itertools import pairwise
 from typing import NamedTuple
 
 from drasi_workflows.local.drasi import local_query
+from tests.end_to_end.streams import WARM_UP_MESSAGES
 
-_CYPHER = "MATCH (r:Row) RETURN r.id AS id, r.v AS v, r.round AS round, r.last AS last"
+_CYPHER = "MATCH (r:Row) RETURN r.id AS id, r.v AS v, r.restartsAt AS restartsAt, r.endsAt AS endsAt"
+_PAYLOAD = {"InputTransform": "{v: v, sequence: sequence, last: sequence == endsAt}"}
 _LONGEST_HISTORY = 12
 # How many messages a key's history spreads over, and how many a message may be overtaken by.
-_LIFETIME = 600
+_LIFETIME = 100
 _DISORDER = 100
 _DOUBLED = 0.2
 
-
-def _query(workflow, query, **options):
-    return {
-        "KeyField": "id",
-        "WorkflowName": workflow,
-        "InstanceIdStrategy": "ResultKey",
-        "InstanceIdPrefix": f"{query}-",
-        "AddedAction": "StartWorkflow",
-        "UpdatedAction": [
-            {"Action": "RestartWorkflow", "When": "changes.round"},
-            {"Action": "RaiseEvent", "EventName": "Changed", "When": "!(changes.round)"},
-        ],
-        **options,
-    }
-
-
-QUERIES = {
-    "plain": _query("Plain", "plain", DeletedAction="TerminateWorkflow"),
-    "inbox": _query("Inbox", "inbox", DeletedAction="CancelWorkflow", Inbox=True),
+_KINDS = {
+    "plain": {"WorkflowName": "Plain", "DeletedAction": "TerminateWorkflow"},
+    "inbox": {"WorkflowName": "Inbox", "DeletedAction": "CancelWorkflow", "Inbox": True},
 }
-DOCUMENT = {"name": "chaos", "spec": {"properties": {"StateStoreName": "statestore"}, "queries": QUERIES}}
+# The two hide a dead consumer's messages for different times, so each has a queue and a reaction of its own.
+CONSUMERS = ("replicas", "functions")
+
+
+def document(consumer):
+    queries = {
+        f"{consumer}-{kind}": {
+            "KeyField": "id",
+            "InstanceIdStrategy": "ResultKey",
+            "InstanceIdPrefix": f"{consumer}-{kind}-",
+            "AddedAction": {"Action": "StartWorkflow", **_PAYLOAD},
+            "UpdatedAction": [
+                {"Action": "RestartWorkflow", "When": "sequence == restartsAt", **_PAYLOAD},
+                {
+                    "Action": "RaiseEvent",
+                    "EventName": "Changed",
+                    "When": "sequence != restartsAt",
+                    **_PAYLOAD,
+                },
+            ],
+            **options,
+        }
+        for kind, options in _KINDS.items()
+    }
+    return {"name": consumer, "spec": {"properties": {"StateStoreName": "statestore"}, "queries": queries}}
 
 
 class History(NamedTuple):
-    """A key's row has the versions 0 to `versions` - 1. Version `restart_at` restarts its workflow."""
+    """A key's row is added as 0 and then flips, at these sequence numbers. Perhaps it is then deleted."""
 
-    query: str
+    consumer: str
+    kind: str
     key: int
-    versions: int
-    restart_at: int | None
-    deleted: bool
+    writes: list[int]
+    restarts_at: int | None = None
+    deleted_at: int | None = None
+
+    @property
+    def query(self):
+        return f"{self.consumer}-{self.kind}"
 
     @property
     def instance(self):
@@ -49,57 +70,90 @@ class History(NamedTuple):
 
     @property
     def rows(self):
-        """None stands for the delete."""
-        rows = [
-            {
-                "id": self.key,
-                "v": v,
-                "round": int(v >= (self.restart_at or self.versions)),
-                "last": v == self.versions - 1 and not self.deleted,
-            }
-            for v in range(self.versions)
-        ]
-        return rows + [None] * self.deleted
+        """By sequence number. None stands for the delete."""
+        ends_at = 0 if self.deleted_at else self.writes[-1]
+        constant = {"id": self.key, "restartsAt": self.restarts_at or 0, "endsAt": ends_at}
+        rows = {number: constant | {"v": index % 2} for index, number in enumerate(self.writes)}
+        return rows | ({self.deleted_at: None} if self.deleted_at else {})
 
     @property
-    def last_run(self):
-        """The versions that its last run must see."""
-        return list(range(self.restart_at or 0, self.versions))
+    def runs(self):
+        """What each run must see, as pairs of a sequence number and a value."""
+        seen = [(number, row["v"]) for number, row in self.rows.items() if row]
+        cut = self.writes.index(self.restarts_at) if self.restarts_at else 0
+        return [run for run in (seen[:cut], seen[cut:]) if run]
 
     @property
     def ends_as(self):
-        return "TERMINATED" if self.deleted and self.query == "plain" else "COMPLETED"
+        return "TERMINATED" if self.deleted_at and self.kind == "plain" else "COMPLETED"
 
 
 def histories(changes, dice):
-    """One in five is a single row, whose workflow ends at once: there a repeated start would run again."""
+    """Each query has an equal share of the changes, after its warm-up of rows that are only added."""
+    queries = [(consumer, kind) for consumer in CONSUMERS for kind in _KINDS]
     found = []
-    while changes:
-        length = min(changes, 1 if dice.random() < 0.2 else dice.randint(2, _LONGEST_HISTORY))
-        deleted = length > 1 and dice.random() < 0.3
-        versions = length - deleted
-        restart_at = dice.randrange(1, versions) if versions > 1 and dice.random() < 0.2 else None
-        found.append(History(list(QUERIES)[len(found) % 2], len(found), versions, restart_at, deleted))
-        changes -= length
+    for consumer, kind in queries:
+        warm_up = [[number] for number in range(1, WARM_UP_MESSAGES + 1)]
+        for key, numbers in enumerate(warm_up + _interleaved(changes // len(queries), dice)):
+            deleted_at = numbers.pop() if len(numbers) > 1 and dice.random() < 0.3 else None
+            restarts_at = dice.choice(numbers[1:]) if len(numbers) > 1 and dice.random() < 0.2 else None
+            found.append(History(consumer, kind, key, numbers, restarts_at, deleted_at))
     return found
 
 
-async def messages(histories, dice):
-    """Roughly in the order of the source, and some of them twice."""
-    timed, begin = [], 0
-    for history in histories:
-        times = sorted(begin + dice.random() * _LIFETIME for _ in history.rows)
-        timed += [(time, history, row) for time, row in zip(times, history.rows, strict=True)]
-        begin += len(times)
-    timed.sort(key=lambda entry: entry[0])
-    sent = []
-    for id in QUERIES:
-        own = [entry for entry in timed if entry[1].query == id]
-        async with local_query(id, _CYPHER, "Row") as query:
-            for _, history, row in own:
-                await (query.write(str(history.key), row) if row else query.delete(str(history.key)))
-            events = await query.take(len(own))
-        for (time, *_), event in zip(own, events, strict=True):
-            copies = 1 + (dice.random() < _DOUBLED)
-            sent += [(time + dice.random() * _DISORDER, event) for _ in range(copies)]
-    return [event for _, event in sorted(sent)]
+def _interleaved(changes, dice):
+    """Each key's sequence numbers. One in five has a single one, so that a repeated start would run again."""
+    timed, keys = [], 0
+    while left := changes - len(timed):
+        length = min(left, 1 if dice.random() < 0.2 else dice.randint(2, _LONGEST_HISTORY))
+        timed += [(len(timed) + dice.random() * _LIFETIME, keys) for _ in range(length)]
+        keys += 1
+    numbers = [[] for _ in range(keys)]
+    for number, (_, key) in enumerate(sorted(timed), WARM_UP_MESSAGES + 1):
+        numbers[key].append(number)
+    return numbers
+
+
+class Messages(NamedTuple):
+    """Of one consumer."""
+
+    warm_up: list[bytes]
+    slices: list[list[bytes]]
+
+
+async def messages(histories, slices, dice):
+    """By consumer, in as many slices as `slices` has for it."""
+    found = {}
+    for consumer in CONSUMERS:
+        streams = [await _stream(f"{consumer}-{kind}", histories) for kind in _KINDS]
+        in_order = [message for pair in zip(*streams, strict=True) for message in pair]
+        warm_up = WARM_UP_MESSAGES * len(streams)
+        found[consumer] = Messages(
+            in_order[:warm_up], _disordered(in_order[warm_up:], slices[consumer], dice)
+        )
+    return found
+
+
+async def _stream(id, histories):
+    changes = {
+        n: (str(each.key), row) for each in histories if each.query == id for n, row in each.rows.items()
+    }
+    async with local_query(id, _CYPHER, "Row") as query:
+        for _, (key, row) in sorted(changes.items()):
+            await (query.write(key, row) if row else query.delete(key))
+        events = await query.take(len(changes))
+    assert [json.loads(event)["sequence"] for event in events] == sorted(changes)
+    return events
+
+
+def _disordered(messages, count, dice):
+    """In `count` slices. Only a second copy strays into a later one, as any time may pass between two slices."""
+    edges = [index * len(messages) // count for index in range(count + 1)]
+    slices = [[] for _ in range(count)]
+    for index, (begin, end) in enumerate(pairwise(edges)):
+        for place in range(begin, end):
+            slices[index].append((place + dice.random() * _DISORDER, messages[place]))
+            if dice.random() < _DOUBLED:
+                later = min(index + dice.randint(0, 1), count - 1)
+                slices[later].append((edges[later] + dice.random() * _DISORDER, messages[place]))
+    return [[message for _, message in sorted(each)] for each in slices]

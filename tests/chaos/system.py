@@ -1,33 +1,39 @@
-"""All the processes of a chaos run: three replicas, two sidecars, the workflow app, Redis and the queue."""
+"""All the processes of a chaos run: replicas, function apps, two sidecars, the workflow app, Redis and the queues."""
 
 import json
 import re
 import sys
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from drasi_workflows.errors import SetupError
 from drasi_workflows.local import LocalDapr, wait_until
 from tests.chaos import story
-from tests.host import Queue
+from tests.host import Host, Queue
 from tests.support import servers
-from tests.support.stack import cli, json_lines
+from tests.support.stack import cli_json
 
 REPLICAS = 3
+HOSTS = 2
+_REPLICA_LEASE_SECONDS = 20
 _RECONNECT_SECONDS = 15
-_RUN = re.compile(rb"<run (\S+) (\d+) (\S+)>")
+_RUN = re.compile(rb"<run (\S+) (\S+) ([\d:,]+)>")
 
 
 class System:
-    """A context manager. The replicas share a sidecar, and the workflow app has another with the same app id."""
+    """A context manager. The consumers share a sidecar, and the workflow app has another with the same app id."""
 
-    def __init__(self, folder=None):
+    def __init__(self, folder=None, *, host_lease_seconds):
         self._folder = folder
+        self.lease_seconds = {"replicas": _REPLICA_LEASE_SECONDS, "functions": host_lease_seconds}
+        """How long a dead consumer's messages stay hidden."""
         self.hung_sidecars = 0
 
     def __enter__(self):
         with ExitStack() as cleanup:
-            self.queue = Queue(cleanup.enter_context(servers.azurite()))
+            account = cleanup.enter_context(servers.azurite())
+            self.queues = {consumer: Queue(account) for consumer in story.CONSUMERS}
             redis = cleanup.enter_context(servers.redis(durable=True))
             # `runs` needs every write that was ever made, so the log must not be compacted.
             redis.process.kill()
@@ -37,16 +43,11 @@ class System:
             self.dapr = dapr = cleanup.enter_context(LocalDapr(self._folder))
             store = [servers.redis_store("statestore", redis, actors=True)]
             self.sidecar, owner = dapr.sidecar("chaos", store), dapr.sidecar("chaos", store)
-            self._config = dapr.folder / "reaction.yaml"
-            self._config.write_text(json.dumps(story.DOCUMENT))
             app = dapr.workflow_app(owner, [sys.executable, Path(__file__).with_name("workflows.py")])
-            run = [sys.executable, "-m", "drasi_workflows", "run", self._config, "--json"]
-            self.replicas = [
-                dapr.run([*run, "--queue", self.queue.name], self.sidecar.env | self.queue.env)
-                for _ in range(REPLICAS)
-            ]
+            self._start_consumers(cleanup)
             self.victims = {
-                "handler": self.replicas,
+                "handler": self.consumers["replicas"],
+                "Functions host": self.consumers["functions"],
                 "handlers' sidecar": [self.sidecar.process],
                 "workflow app's sidecar": [owner.process],
                 "scheduler": [dapr.scheduler],
@@ -58,9 +59,35 @@ class System:
                 self.sidecar.process: self.sidecar.metadata,
                 owner.process: owner.metadata,
                 redis.process: lambda: servers.is_listening(redis.port),
+                **{
+                    process: partial(servers.is_listening, host.port) for process, host in self._hosts.items()
+                },
             }
             self._cleanup = cleanup.pop_all()
         return self
+
+    def _start_consumers(self, cleanup):
+        self._configs = {consumer: self.dapr.folder / f"{consumer}.yaml" for consumer in story.CONSUMERS}
+        for consumer, file in self._configs.items():
+            file.write_text(json.dumps(story.document(consumer)))
+        env = {consumer: self.sidecar.env | queue.env for consumer, queue in self.queues.items()}
+        run = [sys.executable, "-m", "drasi_workflows", "run", self._configs["replicas"], "--json"]
+        replicas = [
+            self.dapr.run([*run, "--queue", self.queues["replicas"].name], env["replicas"])
+            for _ in range(REPLICAS)
+        ]
+        hosts = [
+            cleanup.enter_context(
+                Host(
+                    self._configs["functions"],
+                    env["functions"],
+                    lease_seconds=self.lease_seconds["functions"],
+                )
+            )
+            for _ in range(HOSTS)
+        ]
+        self._hosts = {host.process: host for host in hosts}
+        self.consumers = {"replicas": replicas, "functions": list(self._hosts)}
 
     def __exit__(self, *_):
         for processes in self.victims.values():
@@ -83,29 +110,39 @@ class System:
     def dead(self):
         return [kind for kind, each in self.victims.items() for p in each if p.exit_code is not None]
 
-    def calls_by(self, replica):
-        """How many workflow calls the replica has reported."""
-        log = replica.log.read_bytes()
+    def consumer_of(self, kind):
+        """None for a kind of victim that takes no messages."""
+        return next((name for name, each in self.consumers.items() if each == self.victims[kind]), None)
+
+    def work_of(self, process):
+        """How many workflow calls a replica has reported, or how many messages a host has taken since its start."""
+        if host := self._hosts.get(process):
+            function = host.functions()["on_queue_message"]
+            return function["invoked"] + function["running"]
+        log = process.log.read_bytes()
         return log.count(b'"outcome":') - log.count(b'"outcome":"skip"')
 
     def parked(self):
-        listed = cli("parked", "list", "--json", "--config", self._config, env=self.sidecar.env)
-        assert listed.returncode == 0, listed.stderr
-        return json_lines(listed.stdout)
+        lists = (
+            cli_json("parked", "list", "--config", file, env=self.sidecar.env)
+            for file in self._configs.values()
+        )
+        return [entry for each in lists for entry in each]
 
     def runs(self):
-        """By instance and the version that it started with, when each run began.
+        """By instance, what each of its runs saw, as pairs of a sequence number and a value.
 
         From Redis's log of writes, so it holds every run that Dapr has committed a turn of, and no other.
         """
-        found = {}
+        latest = {}
         for log in self._redis_folder.rglob("*.aof"):
-            for instance, version, began in _RUN.findall(log.read_bytes()):
-                found.setdefault((instance.decode(), int(version)), set()).add(began.decode())
+            for instance, began, seen in _RUN.findall(log.read_bytes()):
+                latest[instance.decode(), began] = seen
+        found = {}
+        for (instance, _), seen in latest.items():
+            changes = [tuple(map(int, change.split(b":"))) for change in seen.split(b",")]
+            found.setdefault(instance, []).append(changes)
         return found
 
-    def read_back(self, instance):
-        """The instance's status, and the versions that its last run saw."""
-        state = self.sidecar.get(f"/workflows/dapr/{instance}")
-        custom = json.loads(state.get("properties", {}).get("dapr.workflow.custom_status") or "{}")
-        return state.get("runtimeStatus"), (custom.get("status") or {}).get("seen", [])
+    def status(self, instance):
+        return self.sidecar.get(f"/workflows/dapr/{instance}").get("runtimeStatus")

@@ -8,7 +8,7 @@ from itertools import groupby
 from drasi_workflows.errors import SetupError
 from drasi_workflows.local import wait_until
 
-FAULTS = ("lost", "out of order", "run twice", "wrong ending", "uncounted", "parked", "repeated in an inbox")
+FAULTS = ("lost", "made up", "out of order", "wrong runs", "repeated in an inbox", "wrong ending", "parked")
 
 
 @dataclass
@@ -22,12 +22,31 @@ class Verdict:
     def found(self):
         return {kind: cases for kind, cases in self.faults.items() if cases}
 
+    def add(self, history, runs, status):
+        """A plain workflow may see an event again at once, after a crash in mid-call. That is only counted."""
+        due = [change for run in history.runs for change in run]
+        seen = [change for run in runs for change in run]
+        once = [change for run in runs for change, _ in groupby(run)]
+        checks = {
+            "lost": set(due) <= set(seen),
+            "made up": set(seen) <= set(due),
+            "out of order": once == sorted(once),
+            "wrong runs": [run[0] for run in runs] == [run[0] for run in history.runs],
+            "repeated in an inbox": history.kind != "inbox" or seen == once,
+            "wrong ending": status == history.ends_as,
+        }
+        for kind, holds in checks.items():
+            if not holds:
+                self.faults[kind].append(f"{history.instance} is {status} and saw {runs}, not {history.runs}")
+        self.repeated_raises[history.query] += len(seen) - len(once)
+        self.runs += len(runs)
+
 
 def wait_for_endings(system, histories, seconds):
     open_ones = list(histories)
 
     def all_ended():
-        open_ones[:] = [each for each in open_ones if system.read_back(each.instance)[0] != each.ends_as]
+        open_ones[:] = [each for each in open_ones if system.status(each.instance) != each.ends_as]
         return not open_ones
 
     with suppress(SetupError):
@@ -36,23 +55,7 @@ def wait_for_endings(system, histories, seconds):
 
 def judge(system, histories):
     verdict, runs = Verdict(), system.runs()
-    faults = verdict.faults
     for history in histories:
-        status, seen = system.read_back(history.instance)
-        case = f"{history} is {status} and saw {seen}"
-        distinct = [version for version, _ in groupby(seen)]
-        verdict.repeated_raises[history.query] += len(seen) - len(distinct)
-        checks = {
-            "lost": set(history.last_run) <= set(seen),
-            "out of order": distinct == [version for version in history.last_run if version in seen],
-            "wrong ending": status == history.ends_as,
-            "repeated in an inbox": history.query != "inbox" or seen == distinct,
-            "uncounted": (history.instance, history.last_run[0]) in runs,
-        }
-        for kind, holds in checks.items():
-            if not holds:
-                faults[kind].append(case)
-    verdict.runs = sum(map(len, runs.values()))
-    faults["run twice"] = [f"{run} began at {sorted(began)}" for run, began in runs.items() if len(began) > 1]
-    faults["parked"] = list(map(str, system.parked()))
+        verdict.add(history, runs.get(history.instance, []), system.status(history.instance))
+    verdict.faults["parked"] = list(map(str, system.parked()))
     return verdict

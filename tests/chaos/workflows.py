@@ -2,10 +2,8 @@
 
 A crash makes Dapr execute a turn again, so nothing that a turn does in passing counts as evidence. A run's only
 trace is its custom status, which Dapr commits with the turn. It names the run by the time of its first turn, which
-every replay reads from the history, and lists the versions that the run has seen.
+every replay reads from the history, and lists the sequence number and value of each change that the run has seen.
 """
-
-import json
 
 from dapr.ext.workflow import WorkflowRuntime
 
@@ -15,30 +13,31 @@ runtime = WorkflowRuntime()
 workflows = Workflows(runtime)
 
 
-def name_of_run(instance, row, began):
-    return f"<run {instance} {row['v']} {began.isoformat()}>"
+def trace(instance, began, seen):
+    changes = ",".join(f"{change['sequence']}:{change['v']}" for change in seen)
+    return f"<run {instance} {began.isoformat()} {changes}>"
 
 
 @runtime.workflow(name="Plain")
-def plain(context, row):
-    run, seen = name_of_run(context.instance_id, row, context.current_utc_datetime), []
+def plain(context, change):
+    began, seen = context.current_utc_datetime, []
     while True:
-        seen.append(row["v"])
-        context.set_custom_status(json.dumps({"status": {"run": run, "seen": seen}}))
-        if row["last"]:
+        seen.append(change)
+        context.set_custom_status(trace(context.instance_id, began, seen))
+        if change["last"]:
             return
-        row = yield context.wait_for_external_event("Changed")
+        change = yield context.wait_for_external_event("Changed")
 
 
 @workflows.workflow(name="Inbox")
-def inbox(flow, row):
-    run, seen = name_of_run(flow.instance_id, row, flow.now), []
+def inbox(flow, change):
+    began, seen = flow.now, []
     while True:
-        seen.append(row["v"])
-        flow.status = {"run": run, "seen": seen}
-        if row["last"]:
+        seen.append(change)
+        flow.status = trace(flow.instance_id, began, seen)
+        if change["last"]:
             return
-        row = (yield from flow.receive("Changed")).data
+        change = (yield from flow.receive("Changed")).data
 
 
 if __name__ == "__main__":
