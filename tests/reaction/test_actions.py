@@ -4,10 +4,10 @@ import json
 import pytest
 
 from drasi_workflows import ConfigError, RetryLater
-from drasi_workflows.errors import CannotPark, Unavailable, Unclear
+from drasi_workflows.errors import CannotPark, Unclear
 from drasi_workflows.operations.explain import explain
 from drasi_workflows.runtime.caller import CALLS_AT_ONCE
-from tests.support.fakes import FakeConnection, FakeEngine, FakeState
+from tests.support.fakes import CountingState, FakeConnection, FakeEngine
 from tests.support.messages import EPOCH_MS, document, history, packed, row
 from tests.support.planned import Bench, planned
 from tests.support.virtual_time import in_virtual_time
@@ -126,23 +126,6 @@ async def test_without_a_store_starts_are_made_once_and_bad_rows_stay_on_the_que
     assert bench.seen == [[0]]
 
 
-class CountingState(FakeState):
-    def __init__(self):
-        super().__init__()
-        self.reads = self.writes = 0
-        self.down = False
-
-    async def read(self, keys):
-        self.reads += 1
-        if self.down:
-            raise Unavailable("down")
-        return await super().read(keys)
-
-    async def write(self, writes):
-        self.writes += 1
-        return not self.down and await super().write(writes)
-
-
 @in_virtual_time
 async def test_a_duplicate_costs_one_read_and_nothing_else():
     bench, bodies = Bench(document(), FakeConnection(CountingState())), history(*V)
@@ -182,8 +165,8 @@ async def test_a_record_from_a_later_release_is_left_alone_and_stops_only_its_ke
     bench = Bench(document())
     await bench.deliver(packed(1, None, V[0]))
     (key,) = (key for key in bench.state.stored if "record" in key)
-    later = bench.state.stored[key] = bench.state.stored[key]._replace(text='{"v":2,"key":"1"}')
-    with pytest.raises(RetryLater, match="a later release wrote it"):
+    later = bench.state.stored[key] = bench.state.stored[key]._replace(text='{"v":3,"key":"1"}')
+    with pytest.raises(RetryLater, match="A later release wrote"):
         await bench.reaction.handle(
             packed(2, updatedResults=[{"before": V[0], "after": V[1]}], addedResults=[row(2)])
         )

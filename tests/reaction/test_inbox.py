@@ -47,7 +47,7 @@ async def test_a_row_that_leaves_is_cleaned_up_before_its_return_starts_the_id_a
 
 
 async def test_a_raise_that_is_repeated_after_a_lost_reply_is_seen_once(stack, name, monkeypatch):
-    monkeypatch.setattr("drasi_workflows.lanes.lane.LEASE_MS", 1500)
+    monkeypatch.setattr("drasi_workflows.runtime.worker.LEASE_SECONDS", 1.5)
     raises = []
     async with stack.reaction(inbox(name)) as reaction:
         engine = reaction.services.callers[Route()]._engine

@@ -125,7 +125,7 @@ async def test_any_text_is_a_key(stack, name):
 
 async def test_with_no_workflow_app_a_start_is_handed_back_and_later_runs_once(dapr, name, monkeypatch):
     monkeypatch.setattr("drasi_workflows.dapr.sidecar.CALL_SECONDS", 1)
-    monkeypatch.setattr("drasi_workflows.lanes.lane.LEASE_MS", 3000)
+    monkeypatch.setattr("drasi_workflows.runtime.worker.LEASE_SECONDS", 3)
     with Stack(dapr) as stack:
         stack.app.kill()
         stack.sidecar.process.wait_until(lambda: not stack.sidecar.has_worker(), "the worker to leave")

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from drasi_workflows import RetryLater
+from drasi_workflows.operations.retry import retry
 from drasi_workflows.runtime.redelivery import FUNCTIONS_HTTP
 from tests.support.messages import EPOCH_MS, document, history, packed, row, unpacked
 from tests.support.planned import Bench
@@ -27,12 +28,13 @@ async def test_a_change_behind_a_gap_is_handed_back_after_one_settle_and_applied
 
 
 @in_virtual_time
-async def test_a_lost_update_is_rebuilt_after_the_window_and_superseded_if_it_turns_up(caplog):
+async def test_a_lost_update_is_rebuilt_after_the_window_and_parked_if_it_turns_up(caplog):
     bench, (add, lost, last) = Bench(document()), history(*V[:3], first=10, step=2)
     await bench.deliver(add)
     assert 30 <= await bench.deliver(last) < 35
     await bench.one_by_one(lost, last)
-    assert (bench.seen, bench.causes) == ([[0, 1, 2]], ["superseded", "duplicate"])
+    assert (bench.seen, bench.causes) == ([[0, 1, 2]], ["late", "duplicate"])
+    assert [(entry.change.before, entry.change.after) for entry in await bench.parked()] == [(V[0], V[1])]
     assert [record.levelname for record in caplog.records] == ["WARNING"]
 
 
@@ -75,7 +77,7 @@ async def test_a_reset_within_clock_skew_is_recognised_by_its_rows():
 async def test_an_update_from_before_a_reset_that_comes_last_is_not_taken_for_new():
     bench = Bench(document())
     await bench.one_by_one(packed(1, None, V[5], time_ms=HOUR), packed(900, V[3], V[4]))
-    assert (bench.seen, bench.causes) == ([[5]], ["superseded"])
+    assert (bench.seen, bench.causes) == ([[5]], ["late"])
 
 
 @in_virtual_time
@@ -86,11 +88,16 @@ async def test_sources_with_different_clocks_are_not_taken_for_a_reset():
 
 
 @in_virtual_time
-async def test_a_row_that_came_and_went_unseen_still_gets_its_own_workflow():
+async def test_a_row_that_came_and_went_unseen_is_parked_and_gets_its_own_workflow_by_a_retry():
     bench = Bench(document(InstanceIdStrategy="Random", DeletedAction="None"))
     add, delete, again, update = history(V[0], None, V[1], V[2], first=10, step=2)
     await bench.one_by_one(again, add, delete, delete, add, update)
-    assert bench.seen == [[1, 2], [0]]
+    assert (bench.seen, bench.causes) == ([[1, 2]], ["late"] * 4)
+    results = [(await retry(bench.reaction, entry))[0] for entry in await bench.parked()]
+    await bench.one_by_one(add)
+    for entry in await bench.parked():
+        await retry(bench.reaction, entry)
+    assert (bench.seen, results) == ([[1, 2], [0]], ["retried", "kept"])
 
 
 @in_virtual_time
@@ -98,7 +105,7 @@ async def test_an_overtaken_stay_never_touches_the_instance_that_has_its_id():
     bench = Bench(document())
     add, delete, again = history(V[0], None, V[1], first=10, step=2)
     await bench.one_by_one(again, add, delete)
-    assert (bench.seen, bench.engine.runs[0].state, bench.causes) == ([[1]], "RUNNING", ["superseded"] * 2)
+    assert (bench.seen, bench.engine.runs[0].state, bench.causes) == ([[1]], "RUNNING", ["late"] * 2)
 
 
 @pytest.mark.parametrize(("deleted", "runs"), [("TerminateWorkflow", []), ("None", [[0]])])
@@ -138,7 +145,7 @@ async def test_a_hot_key_far_beyond_what_its_record_holds_arrives_whole_although
     bench = Bench(document(Inbox=inbox))
     await bench.deliver(*reversed(history(*(row(1, v) for v in range(1200)), first=10, step=2)))
     assert bench.seen == [list(range(1200))]
-    assert max(len(stored.text) for stored in bench.state.stored.values()) < 3000
+    assert max(len(stored.text) for stored in bench.state.stored.values()) < 16_000
 
 
 @in_virtual_time

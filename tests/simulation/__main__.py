@@ -13,7 +13,7 @@ from tests.simulation.configurations import PAYLOAD
 from tests.simulation.scenario import FAULTS
 from tests.simulation.verdict import Broken, judge, play, simulate
 
-_SEEDS_SHOWN = 8
+_SEEDS_SHOWN = 20
 
 
 def main():

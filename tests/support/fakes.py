@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from drasi_workflows import envelope
 from drasi_workflows.dapr.api import InstanceExists, InstanceMissing, Status
 from drasi_workflows.dapr.state import Stored
-from drasi_workflows.errors import Unusable
+from drasi_workflows.errors import Unavailable, Unusable
 
 _DAPR_BODY_LIMIT = 4 * 1024 * 1024
 
@@ -34,6 +34,25 @@ class FakeState:
         self.stored.pop(key, None)
 
 
+class CountingState(FakeState):
+    """It counts its calls, and can be down."""
+
+    def __init__(self):
+        super().__init__()
+        self.reads = self.writes = 0
+        self.down = False
+
+    async def read(self, keys):
+        self.reads += 1
+        if self.down:
+            raise Unavailable("down")
+        return await super().read(keys)
+
+    async def write(self, writes):
+        self.writes += 1
+        return not self.down and await super().write(writes)
+
+
 @dataclass
 class Run:
     instance: str
@@ -45,6 +64,7 @@ class Run:
     output: object = None
     ended_by: str | None = None
     received: list = field(default_factory=list)
+    is_paused: bool = False
 
 
 class FakeEngine:
@@ -64,7 +84,7 @@ class FakeEngine:
             return None
         if run.state == "RUNNING":
             # As on Dapr, where it is unset while pending and changes at each continue-as-new.
-            return Status("RUNNING", f"no guide {self.calls}")
+            return Status("SUSPENDED" if run.is_paused else "RUNNING", f"no guide {self.calls}")
         final = json.dumps(
             {envelope.STATUS_FIELD: {"phase": "closed", "queued": 0, "received": run.received}}
         )

@@ -26,6 +26,11 @@ def unpacked(time_ms, before=None, after=None, *, query="orders", formatted_ms=0
     return json.dumps({"op": op, "ts_ms": formatted_ms, "payload": payload}).encode()
 
 
+def signal(sequence, kind, *, time_ms, query="orders"):
+    event = {"kind": "control", "queryId": query, "sequence": sequence, "sourceTimeMs": time_ms}
+    return json.dumps(event | {"controlSignal": {"kind": kind}}).encode()
+
+
 def history(*rows, first=1, step=1, **options):
     """The packed messages that take one key through these rows. None stands for absent."""
     pairs = zip((None, *rows), rows, strict=False)

@@ -11,6 +11,9 @@ from drasi_workflows.planning import plan
 from drasi_workflows.runtime.reaction import Reaction
 from tests.support import virtual_time
 from tests.support.fakes import FakeConnection
+from tests.support.messages import packed
+
+FIRST = 41
 
 
 def planned(document, *bodies):
@@ -29,14 +32,12 @@ def outcomes(document, *bodies):
 class Bench:
     """One reaction on fakes. Use it inside `virtual_time.run`."""
 
-    def __init__(self, document, connection=None):
+    def __init__(self, document, connection=None, *, clock=virtual_time.clock):
         self.connection = connection or FakeConnection()
         self.engine, self.state = self.connection.fake_engine, self.connection.fake_state
         self.decisions = []
         config = load_text(json.dumps(document))
-        self.reaction = Reaction(
-            config, self.connection, observers=[self.decisions.append], clock=virtual_time.clock
-        )
+        self.reaction = Reaction(config, self.connection, observers=[self.decisions.append], clock=clock)
         self.query = next(iter(config.queries.values()))
 
     async def deliver(self, *bodies, **options):
@@ -56,6 +57,10 @@ class Bench:
 
     async def one_by_one(self, *bodies, **options):
         return sum([await self.deliver(body, **options) for body in bodies])
+
+    async def warm_up(self):
+        """Shows a dense stream, whose next number is FIRST."""
+        await self.deliver(*(packed(number) for number in range(1, FIRST)))
 
     async def parked(self):
         return [entry async for entry in self.reaction.parked.entries()]

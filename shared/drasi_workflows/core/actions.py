@@ -67,8 +67,21 @@ def steps_for(query: Query, record: Record, action: Action, change: Change) -> l
     return steps
 
 
-def acts_on_adds(query: Query) -> bool:
-    return any(action.kind != "None" for action in query.actions["added"])
+def act_on_first_update(query: Query, record: Record, update: Change) -> None:
+    """It is an add of its `after`. But a workflow that runs under the row's key already needs the update."""
+    if all(action.kind == "None" for action in query.actions["added"]):
+        return act(query, record, update)
+    planned = len(record.steps)
+    act(query, record, replace(update, before=None))
+    for start in record.steps[planned:]:
+        if isinstance(start, Start) and query.starts[start.target.role].by_key:
+            raises = [action for action in query.actions["updated"] if action.kind == "RaiseEvent"]
+            steps = [step for action in raises for step in steps_for(query, record, action, update)]
+            start.instead = [
+                step for step in steps if isinstance(step, Raise) and step.target == start.target
+            ]
+            start.decided = start.decided and not start.instead
+    return None
 
 
 def would_end(query: Query, delete: Change) -> bool:

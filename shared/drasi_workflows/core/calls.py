@@ -96,7 +96,10 @@ def _instead_of_start(step: Start, status: Status | None) -> list[Step]:
         return [replace(step, decided=True)]
     if not status.finished:
         if step.decided or step.if_running == "UseExisting":
-            return [_skipped(step, "instance running: the existing one is used")]
+            return [
+                _skipped(step, "instance running: the existing one is used"),
+                *([] if step.decided else step.instead),
+            ]
         if step.if_running == "Park":
             return [_parked(step, "instance running: its id is in use, and IfRunning is Park")]
         end = Terminate(change=step.change, ordinal=step.ordinal, target=step.target, for_restart=True)

@@ -223,14 +223,30 @@ class _Machine:
         order.move(query, record, entry)
         record.touched_ms = self.moment.now_ms
         change = self._with_other_half(change)
-        if not chained and change.before is None:
-            holding.release(query, record)
-            record.last_was_second_add = True
-            actions.act(query, record, replace(change, before=record.row))
-        else:
-            change = change if chained else self._mend_chain(change, nothing_missed=verdict is Verdict.PROVEN)
+        if chained:
             holding.act_or_hold(query, record, change, entry.arrived_ms)
+        elif verdict is Verdict.PROVEN and change.op == "updated" and record.latest_row is not None:
+            # Its `before` is made up, as where the query returns `datetime()`.
+            holding.act_or_hold(query, record, replace(change, before=record.latest_row), entry.arrived_ms)
+        else:
+            holding.release(query, record)
+            self._act_without_chain(change, entry.arrived_ms, nothing_missed=verdict is Verdict.PROVEN)
         self._park_doubt()
+
+    def _act_without_chain(self, change: Change, arrived_ms: int, *, nothing_missed: bool) -> None:
+        query, record = self.query, self.record
+        if change.before is None:
+            record.last_was_second_add = True
+            return actions.act(query, record, replace(change, before=record.row))
+        if nothing_missed and change.after is not None:
+            return actions.act_on_first_update(query, record, change)
+        # What the gap hid is rebuilt as one change, from the record's row to this one's `before`.
+        missed = replace(change, id=digest(change.id, "before"), before=record.row, after=change.before)
+        if record.row is None and change.after is None and actions.would_end(query, change):
+            actions.skip(record, missed, reasons.GONE_ALREADY)
+        elif not nothing_missed:
+            actions.act(query, record, missed)
+        return holding.act_or_hold(query, record, change, arrived_ms)
 
     def _with_other_half(self, change: Change) -> Change:
         """Unpacked, a key that one event deleted and added is two messages with one position."""
@@ -244,22 +260,6 @@ class _Machine:
         ):
             order.move(self.query, record, record.waiting.pop(0))
             return replace(add, before=change.before)
-        return change
-
-    def _mend_chain(self, change: Change, *, nothing_missed: bool) -> Change:
-        """For an update or delete whose `before` is not the record's row. Returns the change to act on."""
-        query, record = self.query, self.record
-        row = record.latest_row
-        if nothing_missed:
-            # Its `before` is made up, or is from before we listened. An update of an unknown row is then an add.
-            is_update = change.after is not None and (row is not None or actions.acts_on_adds(query))
-            return replace(change, before=row) if is_update else change
-        missed = replace(change, id=digest(change.id, "before"), before=row, after=change.before)
-        holding.release(query, record)
-        if row is None and change.after is None and actions.would_end(query, change):
-            actions.skip(record, missed, reasons.GONE_ALREADY)
-        else:
-            actions.act(query, record, missed)
         return change
 
     # Steps

@@ -41,6 +41,8 @@ class Start(_Step, kw_only=True):
     decided: bool = False
     """From now on the start has happened if the id has any run but the one that it `replaces`."""
     replaces: str | None = None
+    instead: "list[Raise]" = []
+    """What to raise if a run that is not ours has the id already."""
 
 
 class Raise(_Step, kw_only=True):

@@ -8,15 +8,20 @@ from drasi_workflows.config import Query
 from drasi_workflows.core.reasons import DUPLICATE
 from drasi_workflows.core.record import Instance, Record
 from drasi_workflows.core.steps import Step, decision_of
+from drasi_workflows.errors import Damaged
 from drasi_workflows.runtime.reaction import Reaction
-from drasi_workflows.store.ledger import record_name
+from drasi_workflows.store.ledger import DAMAGE_REMEDY, record_name
 from drasi_workflows.timing import iso_time
 
 _PARKED_SEARCHED = 2_000
 
 
 async def explain(reaction: Reaction, query: Query, key: str) -> dict[str, Any]:
-    record, document = await reaction.ledger.load(record_name(query, key), key)
+    damage = None
+    try:
+        record, document = await reaction.ledger.load(record_name(query, key), key)
+    except Damaged as error:
+        record, document, damage = Record(key), error.document, f"{error} {DAMAGE_REMEDY}"
     # An id made from the key may be in use although the ledger did not start it.
     by_key = {
         key_id(a.id_prefix, key): a.workflow for a in query.all_actions if a.by_key and a.kind != "None"
@@ -28,7 +33,7 @@ async def explain(reaction: Reaction, query: Query, key: str) -> dict[str, Any]:
         "query": query.id,
         "key": key,
         "known": document is not None,
-        "summary": _summary(record, document is not None, described, parked),
+        "summary": damage or _summary(record, document is not None, described, parked),
         "row": record.row,
         "sequence": record.position.sequence,
         "instances": described,

@@ -36,6 +36,7 @@ from drasi_workflows.runtime.executor import Executor
 from drasi_workflows.runtime.in_flight import Delivery
 from drasi_workflows.runtime.mailbox import Mailbox, Request, settle_seconds
 from drasi_workflows.runtime.services import Services
+from drasi_workflows.store.ledger import DAMAGE_REMEDY
 from drasi_workflows.timing import Alarm, pauses, stopwatch
 
 LEASE_SECONDS: float = 20
@@ -116,7 +117,7 @@ class Worker:
         except Unavailable as error:
             await self._sit_out(error)
         except Damaged as error:
-            await self._stop(error, f"damaged record: {error} Restore it, or erase it with `forget`.")
+            await self._stop(error, f"damaged record: {error} {DAMAGE_REMEDY}")
         except DrasiWorkflowsError as error:
             await self._stop(error)
         except Exception as error:

@@ -44,7 +44,11 @@ def decode(kind: type[T], key: str, document: Document) -> T:
             raise LaterFormat(f"A later release wrote the state store's {key}. Upgrade this one.")
         return msgspec.json.decode(document.text, type=kind)
     except msgspec.DecodeError:
-        raise Damaged(f"The state store's {key} is not in the format that we wrote.", document) from None
+        raise _damaged(key, document) from None
+
+
+def _damaged(key: str, document: Document) -> Damaged:
+    return Damaged(f"The state store's {key} is not in the format that we wrote.", document)
 
 
 def encode_record(record: Record) -> str:
@@ -61,6 +65,8 @@ def decode_record(key: str, document: Document) -> Record:
         return format_1.migrate(decode(format_1.Record, key, document))
     stored = decode(_StoredRecord, key, document)
     steps = stored.record.steps
+    if not {*stored.after_is_row, *stored.payload_is_after} <= set(range(len(steps))):
+        raise _damaged(key, document)
     for index in stored.after_is_row:
         steps[index].change.after = stored.record.row
     for index in stored.payload_is_after:

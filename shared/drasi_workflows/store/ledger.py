@@ -15,6 +15,8 @@ from drasi_workflows.store.documents import Document, Documents
 from drasi_workflows.store.index import Index
 from drasi_workflows.text import printable
 
+DAMAGE_REMEDY = "Restore it from a backup, or erase it with `drasi-workflows forget`."
+
 
 class Loaded(NamedTuple):
     record: Record

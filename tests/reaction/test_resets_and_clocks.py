@@ -1,0 +1,131 @@
+"""No source time, reset or clock freezes a row or repeats a change."""
+
+import asyncio
+
+import pytest
+
+from drasi_workflows.operations.retry import retry
+from tests.support import virtual_time
+from tests.support.messages import EPOCH_MS, document, history, packed, row, signal, unpacked
+from tests.support.planned import Bench
+from tests.support.virtual_time import in_virtual_time
+
+V = [row(1, version) for version in range(10)]
+HOUR_MS = 3_600_000
+LATER = EPOCH_MS + 60_000
+
+
+def with_sequence(step):
+    return lambda index, before, after, time_ms: packed(1 + step * index, before, after, time_ms=time_ms)
+
+
+def without_sequence(index, before, after, time_ms):
+    return unpacked(time_ms, before, after)
+
+
+@pytest.mark.parametrize("message", [with_sequence(1), with_sequence(7), without_sequence])
+@pytest.mark.parametrize(("ahead", "lost"), [(1, 2), (1, 3), (0, 1)])
+@in_virtual_time
+async def test_a_time_that_is_an_hour_ahead_and_a_lost_message_freeze_nothing(message, ahead, lost):
+    bench, rows = Bench(document()), [None, *V[:6], None]
+    for index in range(7):
+        if index != lost:
+            time_ms = EPOCH_MS + 1000 * index + HOUR_MS * (index == ahead)
+            await bench.deliver(message(index, rows[index], rows[index + 1], time_ms))
+    assert (bench.seen, bench.engine.runs[0].state) == ([[0, 1, 2, 3, 4, 5]], "TERMINATED")
+
+
+@pytest.mark.parametrize("first", [1, 800])
+@pytest.mark.parametrize("signal_comes_last", [False, True])
+@in_virtual_time
+async def test_a_bootstrap_with_no_times_updates_changed_rows_and_starts_returned_ones(
+    first, signal_comes_last
+):
+    bench = Bench(document(InstanceIdStrategy="Random"))
+    await bench.one_by_one(
+        signal(first, "bootstrapStarted" if first == 1 else "running", time_ms=EPOCH_MS),
+        *(packed(first + key, None, row(key), time_ms=0) for key in (1, 2, 3)),
+        packed(first + 4, row(3), None),
+    )
+    again = [
+        signal(1, "bootstrapStarted", time_ms=LATER),
+        *(packed(1 + key, None, row(key, int(key == 2)), time_ms=0) for key in (1, 2, 3)),
+    ]
+    await bench.deliver(*(reversed(again) if signal_comes_last else again))
+    await bench.deliver(*again)
+    assert (bench.seen, await bench.parked()) == ([[0], [0, 1], [0], [0]], [])
+
+
+@pytest.mark.parametrize("first", [1, 100])
+@in_virtual_time
+async def test_a_query_that_is_made_again_at_once_goes_on(first):
+    bench, soon = Bench(document()), EPOCH_MS + first * 10 + 100
+    await bench.one_by_one(*history(*V[:3], first=first))
+    await bench.one_by_one(packed(1, None, V[5], time_ms=soon), packed(2, V[5], V[6], time_ms=soon + 1))
+    assert bench.seen == [[0, 1, 2, 5, 6]]
+
+
+@in_virtual_time
+async def test_a_reset_is_seen_although_an_earlier_time_was_an_hour_ahead():
+    bench = Bench(document())
+    await bench.one_by_one(packed(1, None, V[0]), packed(2, V[0], V[1], time_ms=EPOCH_MS + HOUR_MS))
+    await bench.one_by_one(*(packed(n, V[n], V[n + 1], time_ms=LATER + n) for n in range(1, 5)))
+    assert bench.seen == [[0, 1, 2, 3, 4, 5]]
+
+
+@pytest.mark.parametrize("together", [False, True])
+@in_virtual_time
+async def test_without_a_sequence_a_timers_result_is_applied_although_its_time_is_older(together):
+    bench = Bench(document())
+    bodies = [unpacked(1000, None, V[0]), unpacked(9000, V[0], V[1]), unpacked(5000, V[1], V[2])]
+    await (bench.deliver if together else bench.one_by_one)(*bodies, unpacked(9500, V[2], V[3]))
+    await bench.deliver(*bodies)
+    assert (bench.seen, bench.causes) == ([[0, 1, 2, 3]], ["duplicate"] * 3)
+
+
+@pytest.mark.parametrize("together", [False, True])
+@in_virtual_time
+async def test_the_same_change_twice_in_one_millisecond_is_parked_as_a_doubt_and_can_be_retried(together):
+    bench, there, back = Bench(document()), unpacked(2, V[0], V[1]), unpacked(2, V[1], V[0])
+    await bench.deliver(unpacked(1, None, V[0]))
+    await (bench.deliver if together else bench.one_by_one)(there, back, there)
+    (entry,) = await bench.parked()
+    assert (bench.seen, entry.reason.partition(":")[0]) == ([[0, 1, 0]], "doubt")
+    assert await retry(bench.reaction, entry) == ("retried", None)
+    assert bench.seen == [[0, 1, 0, 1]]
+
+
+@in_virtual_time
+async def test_the_halves_of_an_unpacked_update_are_one_update_although_the_add_is_applied_first():
+    bench = Bench(document(ReorderWindow=0))
+    await bench.one_by_one(unpacked(1, None, V[0]), unpacked(2, None, V[1]), unpacked(2, V[0], None))
+    assert (bench.seen, bench.engine.runs[0].state, bench.causes) == ([[0, 1]], "RUNNING", ["returned"])
+
+
+@pytest.mark.parametrize("skew_ms", [25_000, -HOUR_MS])
+@in_virtual_time
+async def test_a_replica_whose_clock_is_wrong_takes_over_no_live_lease(skew_ms):
+    bench = Bench(document())
+    skewed = Bench(document(), bench.connection, clock=lambda: virtual_time.clock() + skew_ms)
+    raise_event = bench.engine.raise_event
+
+    async def slowly(*call):
+        await raise_event(*call)
+        await asyncio.sleep(3)
+
+    bench.engine.raise_event = slowly
+    bodies = history(*V)
+    await asyncio.gather(bench.deliver(*bodies), skewed.deliver(*bodies))
+    assert bench.seen == [list(range(10))]
+
+
+@in_virtual_time
+async def test_a_clock_that_steps_back_lengthens_no_wait():
+    step_ms = 0
+    bench = Bench(document(Debounce="2s"), clock=lambda: virtual_time.clock() - step_ms)
+    work = asyncio.create_task(bench.deliver(*history(*V[:3], first=10, step=5)))
+    for _ in range(2):
+        await asyncio.sleep(0.2)
+        step_ms += HOUR_MS
+    assert await work < 6
+    assert bench.seen == [[0, 2]]
