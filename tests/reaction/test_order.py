@@ -129,7 +129,7 @@ async def test_the_halves_of_an_unpacked_update_are_merged_while_they_wait():
 @in_virtual_time
 async def test_drasi_server_over_http_waits_for_nothing():
     body = b'{"operation":"UPDATE","queryId":"orders","sequenceId":9,"timestamp":"2027-01-02T00:00:00Z",'
-    bench = Bench(document())
+    bench = Bench(document(Debounce="1s"))
     assert (
         await bench.deliver(
             body + b'"before":{"id":1,"v":0},"after":{"id":1,"v":1}}', transport=FUNCTIONS_HTTP

@@ -98,10 +98,11 @@ class _Machine:
     def _enter(self, arrival: Arrival, unfinished: set[str]) -> None:
         record, change = self.record, arrival.change
         if change.id in unfinished:
-            return
+            return self._note_repeat(change)
         verdict = order.classify(self.query, record, arrival, self.moment)
         if verdict is Verdict.NEW:
-            entry = Waiting(change.id, order.position_of(record, arrival), self.moment.now_ms, change)
+            arrived_ms = self.moment.now_ms if arrival.may_be_held else 0
+            entry = Waiting(change.id, order.position_of(record, arrival), arrived_ms, change)
             insort(record.waiting, entry, key=attrgetter("position"))
             record.latest_ms = max(record.latest_ms, change.time_ms)
         elif verdict is Verdict.MISPLACED:
@@ -109,11 +110,10 @@ class _Machine:
         elif verdict is Verdict.DUPLICATE:
             # A note would cost a plain duplicate a write.
             self._report(Skip(change=change, reason=reasons.DUPLICATE), noted=arrival.is_copy)
-            if not change.sequence and change.time_ms == record.position.time_ms:
-                record.repeated = change
-                self._park_doubt()
+            self._note_repeat(change)
         else:
             self._set_aside(change, verdict)
+        return None
 
     def _set_aside(self, change: Change, verdict: Verdict) -> None:
         """For a change that will never be applied."""
@@ -129,12 +129,24 @@ class _Machine:
             record.late_until_ms = record.position.time_ms
             record.steps.append(Park(change=change, reason=reasons.LATE))
 
-    def _park_doubt(self) -> None:
-        """If the change that came twice chains again, it may have happened twice within one millisecond."""
+    def _note_repeat(self, change: Change) -> None:
         record = self.record
-        if (change := record.repeated) and order.chains(self.query, record, change):
+        is_first = not record.repeated or change.time_ms == record.position.time_ms
+        if is_first and not change.sequence and change.time_ms >= record.position.time_ms:
+            record.repeated = change
+            self._park_doubt()
+
+    def _park_doubt(self) -> None:
+        """If a change that came twice chains again, it may have happened twice within one millisecond."""
+        record = self.record
+        change = record.repeated
+        if not change or change.time_ms > record.position.time_ms:
+            return
+        if change.time_ms < record.position.time_ms or change.before == change.after:
             record.repeated = None
-            if change.before != change.after:
+        elif record.memory.has(change.id) and order.chains(self.query, record, change):
+            record.repeated = None
+            if not any(isinstance(step, Park) and step.change.id == change.id for step in record.steps):
                 record.steps.append(Park(change=change, reason=reasons.DOUBT))
 
     def _fit_waiting(self) -> None:

@@ -232,7 +232,7 @@ def move(query: Query, record: Record, entry: Waiting) -> None:
     """Moves the record to a change that it applies."""
     assert entry.change
     if entry.position != record.position:
-        record.previous_ms, record.position, record.repeated = record.position.time_ms, entry.position, None
+        record.previous_ms, record.position = record.position.time_ms, entry.position
     if record.snapshot and not _may_predate_snapshot(query, record, entry.change):
         record.snapshot = None
     record.last_was_second_add = False

@@ -130,7 +130,7 @@ class Record(Struct, omit_defaults=True, gc=False):
     """Changes from before this source time are known to have come late."""
     last_was_second_add: bool = False
     repeated: Change | None = None
-    """A change at `position` that came twice, in a format that cannot tell two such changes from one."""
+    """A change that came twice, in a format that cannot tell two such changes from one."""
 
     # What is still to do, in this order.
     steps: list[Step] = []

@@ -40,6 +40,8 @@ class Arrival(Struct, gc=False):
     """Of its sequence number, before this delivery."""
     is_copy: bool = False
     """Whether it came while another copy was in flight."""
+    may_be_held: bool = True
+    """Not if its producer sends nothing more until it is answered."""
 
 
 class Vanished(Struct, gc=False):

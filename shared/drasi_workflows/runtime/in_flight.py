@@ -132,7 +132,7 @@ class Delivery:
             # If its number is entered already, it may be a repeat from any epoch.
             earlier = (id_in_epoch(change, each) for each in range(epoch) if standing == "entered")
             change = replace(change, id=next(filter(record.memory.has, earlier), id_in_epoch(change, epoch)))
-        self.arrival = Arrival(change, epoch, standing, self.is_copy)
+        self.arrival = Arrival(change, epoch, standing, self.is_copy, may_be_held=not self.is_in_order)
         return self.arrival
 
     def count_entered(self) -> None:
