@@ -1,16 +1,16 @@
 """The recording app, and beside its plain workflows one that reads the kit's inbox."""
 
 from drasi_workflows.authoring import Workflows
-from tests.support.recording_app import runtime, write
+from tests.support.recording_app import recorder, runtime
 
 workflows = Workflows(runtime)
 
 
 @workflows.workflow(name="Read")
 def read(flow, value):
-    write(flow, "start", value)
+    write_event = recorder(flow, value)
     while True:
-        write(flow, "event", (yield from flow.receive("Changed")).data)
+        write_event((yield from flow.receive("Changed")).data)
 
 
 if __name__ == "__main__":

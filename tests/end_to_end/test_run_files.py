@@ -6,8 +6,16 @@ import pytest
 
 from tests.end_to_end.running import running
 from tests.end_to_end.streams import Stream, save_messages
+from tests.support import servers
 from tests.support.messages import row
-from tests.support.stack import cli, cli_json
+from tests.support.stack import Stack, cli, cli_json
+
+
+@pytest.fixture(scope="module")
+def stack(dapr):
+    """On Redis: under thousands of calls at once, SQLite stays locked for so long that some time out."""
+    with servers.state_store("redis") as store, Stack(dapr, [store]) as running_stack:
+        yield running_stack
 
 
 @pytest.fixture

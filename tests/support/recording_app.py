@@ -1,5 +1,6 @@
 """A workflow app of plain Dapr workflows that write what they see to the file RECORDING, one line each."""
 
+import itertools
 import json
 import os
 import threading
@@ -9,11 +10,31 @@ from dapr.ext.workflow import WorkflowRuntime
 
 runtime = WorkflowRuntime()
 recording = os.open(os.environ["RECORDING"], os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+events_written = {}
 
 
 def write(context, kind, value):
     if not context.is_replaying:
         os.write(recording, json.dumps([context.instance_id, kind, value, time.time()]).encode() + b"\n")
+
+
+def recorder(context, start):
+    """Writes a run's start, and returns the function that writes its events.
+
+    Dapr executes a turn again if it could not store it. An event is known by its place in the run, so that one
+    which was raised once is written once, and one which was raised twice, twice.
+    """
+    places = itertools.count(1)
+    if not context.is_replaying:
+        events_written[context.instance_id] = 0
+    write(context, "start", start)
+
+    def write_event(value):
+        if (place := next(places)) > events_written.get(context.instance_id, 0):
+            events_written[context.instance_id] = place
+            write(context, "event", value)
+
+    return write_event
 
 
 def is_last(value):
@@ -23,12 +44,12 @@ def is_last(value):
 @runtime.workflow(name="Follow")
 def follow(context, value):
     """Takes "Changed" events until a value has a true `last`. It fails on a true `fail`."""
-    write(context, "start", value)
+    write_event = recorder(context, value)
     while not is_last(value):
         if isinstance(value, dict) and value.get("fail"):
             raise RuntimeError("told to fail")
         value = yield context.wait_for_external_event("Changed")
-        write(context, "event", value)
+        write_event(value)
     return "done"
 
 
