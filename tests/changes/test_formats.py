@@ -83,12 +83,12 @@ async def test_real_drasi_events_including_a_key_that_changes():
     assert outcomes(document(), *events) == [*EXPECTED, ("start", row(2, 2)), ("terminate", row(2, 2))]
 
 
-async def test_a_real_aggregation_starts_from_its_first_before():
+async def test_a_real_aggregation_starts_from_its_first_value():
     async with local_query("orders", "MATCH (o:Order) RETURN o.id AS id, sum(o.v) AS v", "Order") as query:
         await query.write("first", A)
         await query.write("second", B)
         events = await query.take(2)
-    assert outcomes(document(), *events) == [("start", row(1, 0)), ("raise", row(1, 1)), ("raise", row(1, 3))]
+    assert outcomes(document(), *events) == [("start", row(1, 1)), ("raise", row(1, 3))]
 
 
 def test_a_message_typed_by_hand_may_quote_its_numbers_and_vary_its_case():

@@ -50,8 +50,9 @@ def test_a_retry_never_puts_an_older_row_over_a_newer_one(operator):
     operator.send(add, parked, code=1)
     operator.configure()
     operator.send(newer)
-    (result,) = operator.json("parked", "retry", "--all")
-    assert result["result"] == "skipped" and result["reason"].startswith("superseded")
+    (result,) = operator.json("parked", "retry", "--all", code=1)
+    assert result["result"] == "kept" and result["reason"].startswith("overtaken")
+    assert len(operator.json("parked", "list")) == 1
     operator.expect({1: [[V[0], V[2]]]})
 
 
@@ -64,7 +65,7 @@ def test_a_start_under_a_misspelt_name_is_retried_with_the_row_as_it_is_now(oper
         and "NotRegistered" in explained["instances"][0]["failure"]
     )
     operator.configure(IfFinished="Skip")
-    assert sorted(results(operator, "retry", "--all")) == ["retried", "skipped"]
+    assert sorted(results(operator, "retry", "--all", code=1)) == ["kept", "retried"]
     operator.send(packed(5, V[1], V[2]))
     operator.expect({1: [V[1:3]]})
 

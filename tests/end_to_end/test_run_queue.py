@@ -30,9 +30,9 @@ async def consuming(reaction, queue):
     """In this process. Yields the time of each delivery."""
     deliveries, handle = [], reaction.handle
 
-    async def noted(body):
+    async def noted(body, **options):
         deliveries.append(time.monotonic())
-        await handle(body)
+        await handle(body, **options)
 
     reaction.handle = noted
     async with reaction, storage_queue.open_queue(queue.name, queue.env) as client:
@@ -79,7 +79,7 @@ async def test_a_message_that_is_handed_back_returns_ever_later(stack, queue, na
     assert len(queue) == 1
 
 
-def test_an_outage_of_dapr_leaves_messages_on_the_queue_and_shows_in_readiness(dapr, queue, name, config):
+def test_in_an_outage_of_dapr_it_keeps_what_it_has_takes_no_more_and_is_not_ready(dapr, queue, name, config):
     port = free_port()
     add, update, last = history(*(rows := [row(1), row(1, 1), row(1, 2)]))
     with Stack(dapr) as stack, consumer(config, queue, stack.env, "--health-port", port) as run:
@@ -93,9 +93,9 @@ def test_an_outage_of_dapr_leaves_messages_on_the_queue_and_shows_in_readiness(d
         queue.send([update])
         run.wait_for("Dapr is not reachable")
         assert (status_of(port, "/healthz"), status_of(port, "/readyz")) == (200, 503)
+        run.wait_for("Not taking messages")
         queue.send([last])
-        wait_until(lambda: len(queue.visible()) == 2, "both messages to lie on the queue")
-        assert min(message.dequeue_count for message in queue.visible()) == 0
+        assert (len(queue), [message.dequeue_count for message in queue.visible()]) == (2, [0])
 
         stack.sidecar.process.start()
         queue.wait_until_empty()

@@ -2,12 +2,12 @@
 
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from drasi_workflows.local import sqlite_store, wait_until
 from tests.end_to_end.pubsub import publish, redis_pubsub
-from tests.end_to_end.running import no_dapr
 from tests.host import Host, Queue
 from tests.host.launcher import request
 from tests.support.messages import EPOCH_MS, document, history, packed, row, unpacked
@@ -44,11 +44,11 @@ def test_a_poisoned_message_is_parked_and_drives_its_workflow_when_retried(
     stack.expect(f"{name}-", {1: [[row(1)]]})
 
 
-def test_a_queue_message_outlasts_more_failures_than_the_hosts_default_allows(queue, name):
-    queue.send([packed(1, None, row(1))])
-    with Host(document(name), queue.env | no_dapr(), queues={"visibilityTimeout": "00:00:00"}) as host:
+def test_a_queue_message_outlasts_more_failures_than_the_hosts_default_allows(stack, queue, name):
+    queue.send([packed(9, row(1), row(1, 1))])
+    with Host(document(name), queue.env | stack.env, queues={"visibilityTimeout": "00:00:00"}) as host:
         wait_until(lambda: host.functions()["on_queue_message"]["failed"] > 5, "six failures")
-        assert "Dapr is not reachable" in host.log
+        assert "has not arrived yet" in host.log
         assert len(queue) == 1
 
 
@@ -57,18 +57,23 @@ def test_a_service_bus_message_drives_a_workflow_and_a_hand_back_is_slowed(stack
     with Host(document(name), stack.env | SERVICE_BUS) as host:
         assert host.service_bus(add)
         began = time.monotonic()
-        assert not host.service_bus(last)
-        assert time.monotonic() - began > 5
+        assert not host.service_bus(last, delivery_count=2)
+        assert time.monotonic() - began > 2
         assert host.service_bus(update)
-        assert host.service_bus(last, delivery_count=2)
+        assert host.service_bus(last, delivery_count=3)
     stack.expect(f"{name}-", {1: [ROWS]})
 
 
-def test_in_an_outage_a_service_bus_message_is_held_longer_with_each_delivery():
-    with Host(document(), no_dapr() | SERVICE_BUS) as host:
-        began = time.monotonic()
-        assert not host.service_bus(packed(1, None, row(1)), delivery_count=2)
-        assert time.monotonic() - began > 10
+def test_in_an_outage_a_service_bus_message_is_kept_until_dapr_is_back(dapr, name):
+    with Stack(dapr) as stack, ThreadPoolExecutor() as thread:
+        stack.sidecar.process.kill()
+        with Host(document(name), stack.env | SERVICE_BUS) as host:
+            is_completed = thread.submit(host.service_bus, packed(1, None, row(1)))
+            wait_until(lambda: "Dapr is not reachable" in host.log, "the outage to be noticed")
+            stack.sidecar.process.start()
+            wait_until(is_completed.done, "the message to be answered")
+            # The workflow app may need a moment more than its sidecar, and that is another hand-back.
+            assert is_completed.result() or "AppUnavailable" in host.log
 
 
 def test_a_dapr_topic_drives_a_workflow_and_a_gap_is_crossed_although_redis_retries_nothing(

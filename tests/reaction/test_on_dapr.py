@@ -107,7 +107,9 @@ async def test_a_stalled_instance_takes_nothing_so_its_changes_are_parked(stack,
         await reaction.handle(stall)
         stack.wait_for_status(f"{name}-1", "UNKNOWN")
         await reaction.handle(update)
-        assert [reason.partition(":")[0] for reason in await reasons_parked(reaction)] == ["instance stalled"]
+        assert [reason.partition(":")[0] for reason in await reasons_parked(reaction)] == [
+            "instance stalled"
+        ] * 2
 
 
 async def test_any_text_is_a_key(stack, name):

@@ -98,7 +98,7 @@ class Stack:
     def seen(self, prefix=""):
         """What the workflows have seen, in order, each as [instance id, "start" or "event", value, time]."""
         whole_lines = self.recording.read_text().split("\n")[:-1]
-        return [json.loads(line) for line in whole_lines if line.startswith(f'["{prefix}')]
+        return [json.loads(line) for line in whole_lines if line.startswith(json.dumps([prefix])[:-2])]
 
     def runs(self, prefix=""):
         """By instance id, each run's input and events."""

@@ -165,13 +165,11 @@ def _shows_reset(query: Query, record: Record, arrival: Arrival, frontier: Front
         # Every change under an entered number is known to its record. So two events have this number, and this
         # one is the second unless its time says otherwise.
         return not 0 < change.time_ms < record.position.time_ms or _follows_wrong_clock(record, change)
-    known = [record.position, *(entry.position for entry in record.waiting[:1] + record.waiting[-1:])]
-    if position.epoch < (newest := max(known)).epoch:
-        # It was placed before another change showed the reset.
-        return any(
-            each.epoch > position.epoch and (each.time_ms or record.previous_ms) <= change.time_ms
-            for each in known
-        )
+    newest = max(record.position, record.waiting[-1].position) if record.waiting else record.position
+    if position.epoch < newest.epoch:
+        # The frontier has placed it, unless another replica has seen a reset that ours does not know of yet.
+        is_later = change.time_ms > record.latest_ms or 0 < newest.time_ms <= change.time_ms
+        return is_later and newest.epoch not in frontier.epochs
     if not (change.time_ms or change.before or position.epoch) and position < record.position:
         # A bootstrap's add is a row's first change, so only a gap can have passed it by.
         return would_remember and record.position.time_ms > 0 and not _lies_in_gap(record, position)

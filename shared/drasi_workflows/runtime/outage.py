@@ -21,6 +21,10 @@ class Outage:
         self._line: deque[asyncio.Future[None]] = deque()
         self._timer: asyncio.TimerHandle | None = None
 
+    @property
+    def is_on(self) -> bool:
+        return bool(self._line)
+
     async def wait_to_try_again(self, deadline: float = inf) -> None:
         self._line.append(place := asyncio.get_running_loop().create_future())
         self._timer = self._timer or asyncio.get_running_loop().call_later(_TRY_SECONDS, self._let_one_try)

@@ -87,14 +87,14 @@ class QueueConsumer:
     async def _fetch(self, count: int) -> int:
         try:
             # In an outage, messages are better off on the queue.
-            if not self._dapr_answers:
+            if not self._dapr_answers or self._reaction.services.outage.is_on:
                 await self._reaction.check()
                 self._dapr_answers = True
             pages = self._queue.receive_messages(messages_per_page=count, visibility_timeout=LEASE_SECONDS)
             page = await anext(pages.by_page(), None)
             messages = [message async for message in page] if page else []
         except Unavailable as error:
-            warn_now_and_then(str(error))
+            warn_now_and_then(f"Not taking messages: {error}")
             return 0
         except AzureError as error:
             self._warn("read", error)
