@@ -8,9 +8,6 @@ from drasi_workflows.errors import RetryLater
 from drasi_workflows.runtime.redelivery import SERVICE_BUS, pause_seconds
 from handlers.current import current_reaction
 
-# With the hold in an outage, this stays within the five minutes for which the host renews a message's lock.
-_LONGEST_PAUSE_SECONDS = 30
-
 blueprint = func.Blueprint()
 
 
@@ -22,5 +19,5 @@ async def on_service_bus_message(message: func.ServiceBusMessage, context: func.
         )
     except RetryLater as error:
         # Service Bus delivers an abandoned message again at once, and dead-letters it after MaxDeliveryCount.
-        await asyncio.sleep(min(pause_seconds(error, message.delivery_count or 1), _LONGEST_PAUSE_SECONDS))
+        await asyncio.sleep(min(pause_seconds(error, message.delivery_count or 1), SERVICE_BUS.holds_seconds))
         raise

@@ -10,12 +10,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from drasi_workflows.changes.change import Change
+from drasi_workflows.changes.formats.event import Event
 from drasi_workflows.changes.intake import take_in
 from drasi_workflows.config import Config, Query
-from drasi_workflows.core import calls, commands, reasons
+from drasi_workflows.core import calls, commands, epochs, reasons
 from drasi_workflows.core.frontier import Frontier
-from drasi_workflows.core.order import id_in_epoch
-from drasi_workflows.core.record import Position, Record
+from drasi_workflows.core.record import Record
 from drasi_workflows.core.signals import (
     Arrival,
     CallOutcome,
@@ -32,7 +33,6 @@ from drasi_workflows.dapr.api import Status
 from drasi_workflows.decision import Decision
 from drasi_workflows.runtime.executor import Executor, InMemory, MayCall
 
-_ALL = Position(2**62, 0, 0)
 _LONG_AFTER_MS = 2**62
 _CHANGES_AT_ONCE = 256
 _RUNNING, _TERMINATED, _COMPLETED = (
@@ -50,16 +50,13 @@ def plan(config: Config, bodies: Iterable[bytes]) -> Iterator[Decision]:
         intake = take_in(config, body)
         for event in intake.events:
             if frontier := frontiers.get(event.query or ""):
-                epoch = frontier.place(event) if event.sequence else 0
+                epoch = epochs.place(frontier, event) if event.sequence else 0
                 standing = frontier.standing(epoch, event.sequence) if event.whole else "new"
                 if event.sequence:
                     frontier.note(epoch, event)
                 for change in event.changes:
-                    if epoch:
-                        change = replace(change, id=id_in_epoch(change, epoch))
-                    by_key[event.query or ""].setdefault(change.key, []).append(
-                        Arrival(change, epoch, standing)
-                    )
+                    arrival = Arrival(change, epoch, standing)
+                    by_key[event.query or ""].setdefault(change.key, []).append(arrival)
         for reject in intake.rejects:
             yield Decision(reject.query, reject.key, "park", reason=f"{reject.reason} (message {number})")
     engine = _PretendEngine()
@@ -77,32 +74,56 @@ class _KeyPlanner:
     def __init__(self, query: Query, key: str, frontier: Frontier, engine: "_PretendEngine") -> None:
         self.decisions: list[Decision] = []
         self._query = query
-        self._executor = Executor(query, InMemory(key), engine, self._report)
-        self._moment = Moment(0, "plan", frontier, {}, settled_up_to=_ALL, overdue_up_to=_ALL)
+        self._storage = InMemory(key)
+        self._executor = Executor(query, self._storage, engine, self._report)
+        self._in_hand: dict[str, Change] = {}
+        self._moment = Moment(
+            0, "plan", frontier, self._in_hand, settled=self._in_hand, overdue=self._in_hand
+        )
         self._copies: dict[str, int] = {}
         self._last_id = ""
 
     async def plan(self, arrivals: list[Arrival]) -> None:
-        distinct: dict[str, Arrival] = {}
-        for arrival in arrivals:
-            if distinct.setdefault(arrival.change.id, arrival) is not arrival:
-                self._copies[arrival.change.id] = self._copies.get(arrival.change.id, 0) + 1
-        self._moment.in_hand = {id: arrival.change for id, arrival in distinct.items()}
-        arrivals = list(distinct.values())
         if len(arrivals) > _CHANGES_AT_ONCE:
             arrivals = _roughly_in_order(arrivals)
-        for start in range(0, len(arrivals), _CHANGES_AT_ONCE):
-            some = arrivals[start : start + _CHANGES_AT_ONCE]
+        # Copies are taken out, so that each is reported beside its original.
+        originals: dict[str, Arrival] = {}
+        distinct: list[Arrival] = []
+        for arrival in arrivals:
+            original = originals.setdefault(arrival.change.id, arrival)
+            if original is arrival or (original.epoch != arrival.epoch and not arrival.change.time_ms):
+                originals[arrival.change.id] = arrival
+                distinct.append(arrival)
+            else:
+                self._copies[arrival.change.id] = self._copies.get(arrival.change.id, 0) + 1
+        for start in range(0, len(distinct), _CHANGES_AT_ONCE):
+            some = distinct[start : start + _CHANGES_AT_ONCE]
             while some:
-                epochs = {effect.id: effect.epoch for effect in await self._advance(some)}
-                some = [
-                    Arrival(each.change, epochs[each.change.id]) for each in some if each.change.id in epochs
-                ]
+                some = await self._enter(some)
         if self._query.debounce_ms or self._query.delete_grace_ms:
             self._moment.now_ms = _LONG_AFTER_MS
             await self._advance([])
         for id in list(self._copies):
             self._report_copies(id, arrivals[0].change.key)
+
+    async def _enter(self, arrivals: list[Arrival]) -> list[Arrival]:
+        """Returns those that must arrive anew, in a later epoch."""
+        frontier, record = self._moment.frontier, await self._storage.load()
+        own = (
+            [replace(each, change=epochs.with_own_id(each, record, frontier)) for each in arrivals]
+            if frontier.newest
+            else arrivals
+        )
+        self._in_hand.update({each.change.id: each.change for each in own})
+        moved = {effect.id: effect.epoch for effect in await self._advance(own)}
+        again = [
+            Arrival(each.change, moved[given.change.id])
+            for each, given in zip(arrivals, own, strict=True)
+            if given.change.id in moved
+        ]
+        for arrival in again:
+            frontier.note(arrival.epoch, Event(None, arrival.change.sequence, arrival.change.time_ms, []))
+        return again
 
     async def plan_without_store(self, arrivals: list[Arrival]) -> None:
         for arrival in _roughly_in_order(arrivals):

@@ -13,7 +13,8 @@ stores it with compare-and-swap, and only then carries out the *effects*. A chan
 
 1. **It is entered.** Its record keeps it among the `waiting`, sorted by `Position`. Once all changes of an
    event are entered, the event's sequence number goes into the query's `Frontier`, which replicas share. So a
-   number that the frontier lacks is a message that no record has seen.
+   number that the frontier lacks is a message that no record has seen. `epochs` tells where the numbers
+   began again.
 2. **It becomes due.** `order.classify` alone says whether a change is old, due or too early. It *knows* where
    the frontier shows that no number is missing between the record and the change. Elsewhere it *guesses* from
    chaining: a change's `before` is the row that the previous change left. If a guess proves wrong, or a message
@@ -27,8 +28,8 @@ stores it with compare-and-swap, and only then carries out the *effects*. A chan
 A message is acknowledged only when the record has nothing left to do for it. So whatever a dead handler
 leaves behind, the queue brings another handler to finish it.
 
-Operators' `commands` are inputs too. Time comes in through the `Moment`: waits are measured by the handler that
-waits, on its own stopwatch, so no two machines' clocks need agree.
+Operators' `commands` are inputs too. Time comes in through the `Moment`: leases and waits for missing
+changes are measured by the handler that waits, on its own stopwatch, so no two machines' clocks need agree.
 
 Read `signals`, `record`, `machine` and `order` first.
 """

@@ -138,10 +138,8 @@ def _is_ahead(query: Query, record: Record, snapshot: Snapshot, source_ms: int) 
     _, sequence, time_ms = record.position
     if 0 < source_ms < time_ms or (record.snapshot and record.snapshot.taken_ms > snapshot.taken_ms):
         return True
-    if snapshot.sequence and sequence:
-        was_reset_since = source_ms > time_ms + query.clock_skew_ms
-        return sequence > snapshot.sequence and not was_reset_since
-    return record.touched_ms > snapshot.taken_ms
+    was_reset_since = time_ms > 0 and source_ms > time_ms + query.clock_skew_ms
+    return record.touched_ms > snapshot.taken_ms or (0 < snapshot.sequence < sequence and not was_reset_since)
 
 
 def take_row(query: Query, record: Record, row: Row | None, snapshot: Snapshot, *, adopt: bool) -> None:

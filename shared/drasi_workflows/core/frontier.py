@@ -1,10 +1,9 @@
-"""Which of a query's sequence numbers are entered, and where its sequence began again. A stored format.
+"""Which of a query's sequence numbers are entered, in each of its epochs. A stored format.
 
 Replicas share it by `merge`. A frontier only ever gains knowledge, so they may merge in any order.
 """
 
 from bisect import bisect_right
-from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
@@ -18,7 +17,7 @@ Standing = Literal["new", "entered", "given up"]
 DENSE_RUN = 32
 _CONVINCING_RUN = 1000
 _SPARSE_HOLES = 3
-_RECENT_NUMBERS = 10_000
+_FIRST_NUMBERS = 1024
 _MAX_SPANS = 2048
 _MAX_EPOCHS = 8
 _NO_END = 2**63 - 1
@@ -48,6 +47,8 @@ class Epoch(Struct, omit_defaults=True, gc=False):
     """The times of its `bootstrapStarted` signals, in order."""
     live_from: int = _NO_END
     """The first number after the last bootstrap's rows. Those may carry any time, or none."""
+    has_changed_rows: bool = False
+    """Whether it has had an update or a delete."""
 
     @property
     def lowest(self) -> int:
@@ -57,7 +58,11 @@ class Epoch(Struct, omit_defaults=True, gc=False):
     def is_live(self) -> bool:
         return self.live_from < _NO_END
 
+    def is_bootstrapping_at(self, number: int) -> bool:
+        return bool(self.bootstraps) and number < self.live_from
+
     def note(self, event: Event) -> None:
+        self.has_changed_rows = self.has_changed_rows or event.changes_rows
         number, time_ms = event.sequence, event.time_ms
         if event.whole:
             self.entered.add(number, number + 1)
@@ -75,6 +80,7 @@ class Epoch(Struct, omit_defaults=True, gc=False):
         self.given_up_below = max(self.given_up_below, other.given_up_below)
         self.top, self.latest_ms = max(self.top, other.top), max(self.latest_ms, other.latest_ms)
         self.first = min(self.first, other.first)
+        self.has_changed_rows = self.has_changed_rows or other.has_changed_rows
         self._note_bootstraps(other.bootstraps, other.live_from)
         self._shrink()
 
@@ -84,35 +90,10 @@ class Epoch(Struct, omit_defaults=True, gc=False):
         if sum(lengths) < DENSE_RUN:
             return None
         holes_given_up = bisect_right(firsts, self.given_up_below) - 1
-        if holes_given_up >= _SPARSE_HOLES and firsts[holes_given_up - 2] > self.top - _RECENT_NUMBERS:
+        if holes_given_up >= _SPARSE_HOLES:
             return max(lengths[holes_given_up - 2 :]) >= _CONVINCING_RUN
         # A stream that drops events has a short run now and then, but hardly before its third hole.
         return max(lengths[:_SPARSE_HOLES]) >= DENSE_RUN or max(lengths) >= _CONVINCING_RUN
-
-    def is_reset_by(self, event: Event) -> bool:
-        is_later = 0 < self.latest_ms < event.time_ms
-        if not event.begins_bootstrap:
-            return event.whole and event.sequence in self.entered and event.time_ms > self.latest_ms
-        # The signal of this epoch's own bootstrap may have been overtaken by its first rows.
-        is_below = event.sequence < (self.lowest - 1 if event.whole else self.top)
-        return event.sequence in self.entered or (is_later and is_below)
-
-    def holds(self, event: Event, earlier: "Epoch") -> bool:
-        """Whether the event belongs here, rather than to the epoch before."""
-        number, time_ms = event.sequence, event.time_ms
-        is_free = number not in self.entered
-        if time_ms >= self.first[1] > 0 or (is_free and self.top > earlier.top < number):
-            return True
-        if not time_ms:
-            return number < self.live_from or number not in earlier.entered
-        if time_ms > earlier.latest_ms:
-            # It is either among this epoch's first events, or among that one's last.
-            return number <= earlier.top or (is_free and number < self.top)
-        if not (self.bootstraps and number < self.live_from):
-            return False
-        if number in earlier.entered:
-            return is_free
-        return number > earlier.top and all(change.before is None for change in event.changes)
 
     def _note_bootstraps(self, times: list[int], live_from: int) -> None:
         ours, theirs = self.bootstraps[-1:], times[-1:]
@@ -129,26 +110,9 @@ class Epoch(Struct, omit_defaults=True, gc=False):
 class Frontier(Struct, gc=False):
     epochs: dict[int, Epoch] = field(default_factory=lambda: {0: Epoch()})
 
-    def place(self, event: Event) -> int:
-        """The epoch of an event that has a sequence number. It may be one that the event begins."""
-        numbers = sorted(self.epochs, reverse=True)
-        if event.begins_bootstrap:
-            for number in numbers:
-                if event.time_ms in self.epochs[number].bootstraps:
-                    return number
-        if self.epochs[numbers[0]].is_reset_by(event) and self._is_newest(event, numbers):
-            return numbers[0] + 1
-        for number, earlier in pairwise(numbers):
-            if self.epochs[number].holds(event, self.epochs[earlier]):
-                return number
-        return numbers[-1]
-
-    def _is_newest(self, event: Event, numbers: list[int]) -> bool:
-        """An epoch that has seen no source time yet cannot tell an older epoch's event from a newer one's."""
-        newest = self.epochs[numbers[0]]
-        if event.begins_bootstrap or newest.latest_ms or len(numbers) == 1:
-            return True
-        return event.time_ms > self.epochs[numbers[1]].latest_ms
+    @property
+    def newest(self) -> int:
+        return max(self.epochs)
 
     def epoch(self, number: int) -> Epoch:
         return self.epochs.get(number) or Epoch()
@@ -184,8 +148,10 @@ class Frontier(Struct, gc=False):
                 # Drasi sends no deletes at a reset, so only real holes can hide a new row's earlier stay.
                 first, last = epoch.lowest, epoch.top
             given_up = given_up or any(epoch.entered.lacking(first, min(last, epoch.given_up_below)))
+            # After a reset we were listening, so the numbers before the first that was seen are holes too.
+            is_seen_from_start = epoch.lowest <= min(_FIRST_NUMBERS, self.epoch(number - 1).top // 2)
             for low, high in epoch.entered.lacking(max(first, epoch.given_up_below), last):
-                if low < epoch.lowest or high == _NO_END:
+                if (low < epoch.lowest and not is_seen_from_start) or high == _NO_END:
                     unknown = True
                 elif (missing := missing + high - low) >= 2:
                     return Between(2, unknown, given_up)

@@ -2,6 +2,7 @@
 
 from bisect import insort
 from collections.abc import Iterable
+from functools import partial
 from itertools import takewhile
 from operator import attrgetter
 
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 
 from drasi_workflows.changes.change import Change, digest
 from drasi_workflows.config import Query
-from drasi_workflows.core import actions, calls, holding, order, reasons
+from drasi_workflows.core import actions, calls, epochs, holding, order, reasons
 from drasi_workflows.core.order import Verdict
 from drasi_workflows.core.record import Gap, Lease, Note, Record, Waiting
 from drasi_workflows.core.signals import (
@@ -43,6 +44,7 @@ _MAX_NOTES = 10
 _SKIPS = {
     Verdict.REPLAYED: reasons.REPLAYED,
     Verdict.RECONCILED: reasons.RECONCILED,
+    Verdict.UNCHANGED: reasons.UNCHANGED,
     Verdict.OTHER_HALF: reasons.OTHER_HALF,
 }
 _OBSTACLES: dict[Verdict, Obstacle] = {Verdict.SETTLING: "settle", Verdict.HOLE: "hole", Verdict.GAP: "gap"}
@@ -63,6 +65,8 @@ class _Machine:
     def run(self, inputs: Iterable[Input]) -> list[Effect]:
         record, command, may_work = self.record, None, self.moment.may_work
         unfinished = record.unfinished_ids()
+        if self.moment.frontier.newest:
+            self._correct_epochs()
         for each in inputs:
             match each:
                 case Arrival():
@@ -80,7 +84,8 @@ class _Machine:
         self._fit_waiting()
         self._report_skips()
         obstacle = None
-        if may_work and not record.steps:
+        # After a reset has shown, other waiting changes may turn out to be misplaced too.
+        if may_work and not record.steps and not any(isinstance(each, Misplaced) for each in self.effects):
             if command:
                 self._obey(command)
             else:
@@ -95,10 +100,24 @@ class _Machine:
 
     # Arrivals
 
+    def _correct_epochs(self) -> None:
+        record, corrected = self.record, partial(epochs.corrected, self.query, self.moment.frontier)
+        record.position = corrected(record.position)
+        for entry in record.waiting:
+            entry.position = corrected(entry.position)
+        record.waiting.sort(key=attrgetter("position"))
+
     def _enter(self, arrival: Arrival, unfinished: set[str]) -> None:
         record, change = self.record, arrival.change
         if change.id in unfinished:
             return self._note_repeat(change)
+        epoch = self.moment.frontier.epoch(arrival.epoch)
+        if (
+            record.snapshot
+            and max([*epoch.bootstraps, arrival.epoch and epoch.first[1]]) > record.snapshot.taken_ms
+        ):
+            # The query has begun again since, so the result set's number means nothing any more.
+            record.snapshot = None
         verdict = order.classify(self.query, record, arrival, self.moment)
         if verdict is Verdict.NEW:
             arrived_ms = self.moment.now_ms if arrival.may_be_held else 0

@@ -1,19 +1,18 @@
 """Whether a change is old, due or too early. `classify` is the only place that decides that."""
 
+from collections.abc import Container
 from enum import Enum, auto
 from itertools import islice, takewhile
 
 from drasi_workflows.changes.change import Change, digest
 from drasi_workflows.config import Query
+from drasi_workflows.core import epochs
 from drasi_workflows.core.frontier import DENSE_RUN, Between, Frontier
-from drasi_workflows.core.record import Position, Record, Waiting
+from drasi_workflows.core.record import WRONG_CLOCK_MS, Position, Record, Waiting
 from drasi_workflows.core.signals import Arrival, Moment
 from drasi_workflows.rows import Row, same_row
 
 SETTLE_MS = 250
-# No transport hides a message for so long. A change that seems this much older than the record is not late:
-# the record's time was wrong.
-_WRONG_CLOCK_MS = 30 * 60_000
 _LOOK_AHEAD = 256
 _NOTHING_KNOWN, _ONE_MISSING = Between(unknown=True), Between(missing=1)
 
@@ -28,6 +27,8 @@ class Verdict(Enum):
     """It was never applied, and a newer one has been."""
     RECONCILED = auto()
     """The row that `reconcile` took holds it already."""
+    UNCHANGED = auto()
+    """It is a bootstrap's add of the row as it is, with the time of that row's element."""
     OTHER_HALF = auto()
     """It is the delete of an update that was sent as an add and a delete."""
     MISPLACED = auto()
@@ -52,61 +53,74 @@ class Verdict(Enum):
 
 
 def classify(query: Query, record: Record, subject: Arrival | Waiting, moment: Moment) -> Verdict:
-    """Asked when a change arrives, and again whenever it is the first of those that wait."""
-    change = subject.change
+    """Asked when a change arrives, and again whenever it is the next of those that wait."""
+    change, frontier, memory = subject.change, moment.frontier, record.memory
     assert change
     position = position_of(record, subject) if isinstance(subject, Arrival) else subject.position
-    is_before = position < record.position or 0 < change.time_ms < record.old_before_ms
-    chained = chains(query, record, change)
+    is_before, chained = position < record.position, chains(query, record, change)
 
+    # Has it been here before?
     if isinstance(subject, Arrival):
-        if record.memory.has(change.id):
+        if memory.has(change.id):
             return Verdict.DUPLICATE
-        if record.memory.has(change.id, late=True):
+        if memory.has(change.id, late=True):
             return Verdict.LATE
-        if _shows_reset(query, record, subject, moment.frontier):
+        if change.sequence and epochs.shows_reset(query, record, subject, frontier):
             return Verdict.MISPLACED
-        if is_before and (position < record.memory.complete_since or change.time_ms < record.old_before_ms):
+        is_older = is_before or (
+            change.time_ms < record.position.time_ms and not record.has_wrong_clock(change.time_ms)
+        )
+        if is_older and memory.may_have_forgotten(position):
             if subject.standing == "given up" or _lies_in_gap(record, position):
                 return Verdict.LATE
             return Verdict.DUPLICATE if subject.standing == "entered" else Verdict.REPLAYED
-        # Without a sequence only time says that it is older, and time can be wrong.
         if not (is_before and change.sequence):
             return Verdict.NEW
+
+    # Does the row hold it already?
     if record.snapshot and _is_reconciled(query, record, change, chained=chained):
         return Verdict.RECONCILED
     if position == record.position and record.last_was_second_add and change.after is None and not chained:
         return Verdict.OTHER_HALF
+    is_same_add = (
+        change.before is None and not chained and same_row(change.after, record.latest_row, query.ignored)
+    )
+    is_long_before = position.time_ms < record.position.time_ms - WRONG_CLOCK_MS
+    if is_same_add and not change.sequence and (position == record.position or is_long_before):
+        return Verdict.UNCHANGED
 
-    has_settled = moment.settled_up_to is not None and position <= moment.settled_up_to
-    if is_before and (change.sequence or not _follows_wrong_clock(record, change)):
-        if change.sequence:
-            return Verdict.LATE
-        if not has_settled:
-            return Verdict.SETTLING
+    # Is it older than the row? Without a sequence only its time says so, and a time can be wrong.
+    if is_before and change.sequence:
+        return Verdict.LATE
+    has_settled = _has_waited(record, moment.settled)
+    if is_before and not record.has_wrong_clock(change.time_ms):
         # The results of Drasi's timers carry the time of an older change.
         is_next = chained and change.time_ms > record.late_until_ms and not _lies_in_gap(record, position)
-        return Verdict.DUE if is_next else Verdict.LATE
+        return Verdict.SETTLING if not has_settled else Verdict.DUE if is_next else Verdict.LATE
 
-    between = moment.frontier.between(record.position, position) if change.whole else _NOTHING_KNOWN
+    # Does the frontier know? A row needs two changes to leave its value and return, so one number cannot hide that.
+    between = frontier.between(record.position, position) if change.whole else _NOTHING_KNOWN
+    is_behind_hole = between.missing > 0 and not (chained and between == _ONE_MISSING)
     may_be_in_snapshot = not chained and _may_predate_snapshot(query, record, change)
-    # A row needs two changes to leave its value and return, so one missing number cannot hide that.
-    is_harmless = between == _ONE_MISSING and chained
-    is_behind_hole = between.missing > 0 and not is_harmless
     if not (is_behind_hole or between.unknown or may_be_in_snapshot):
         return Verdict.DUE if between.given_up or between.missing else Verdict.PROVEN
-
-    is_overdue = moment.overdue_up_to is not None and position <= moment.overdue_up_to
-    if is_overdue and has_settled:
-        is_stale = not chained and _is_stale(query, record, change, position, moment.frontier)
-        return Verdict.LATE if is_stale else Verdict.OVERDUE
-    if is_behind_hole and not is_overdue and query.settle_ms is None and moment.frontier.is_dense():
+    if _has_waited(record, moment.overdue):
+        is_stale = not chained and _is_stale(query, record, change, position, frontier)
+        return Verdict.SETTLING if not has_settled else Verdict.LATE if is_stale else Verdict.OVERDUE
+    if is_behind_hole and query.settle_ms is None and frontier.is_dense():
         return Verdict.HOLE
-    is_bootstrapped_again = change.before is None and position.epoch > record.position.epoch
-    is_bootstrapped_again &= not is_behind_hole or same_row(change.after, record.latest_row, query.ignored)
-    if chained or is_overdue or is_bootstrapped_again:
+
+    # If not, go by chaining. A bootstrap's add of a known row never chains, and yet nothing is missing.
+    is_after_reset = change.before is None and position.epoch > record.position.epoch
+    is_bootstrap_row = is_after_reset or frontier.epoch(position.epoch).is_bootstrapping_at(change.sequence)
+    if chained or (is_after_reset and not is_behind_hole) or (is_bootstrap_row and is_same_add):
         return Verdict.DUE if has_settled else Verdict.SETTLING
     return Verdict.GAP
+
+
+def _has_waited(record: Record, ids: Container[str]) -> bool:
+    """What is missing before the next change has been missing for as long as any later one has waited."""
+    return any(entry.id in ids for entry in record.waiting)
 
 
 def position_of(record: Record, arrival: Arrival) -> Position:
@@ -155,47 +169,6 @@ def _is_one_chain(query: Query, changes: list[Change], start: int) -> bool:
     return not rest and not same_row(last.after, changes[start].before, query.ignored)
 
 
-def _shows_reset(query: Query, record: Record, arrival: Arrival, frontier: Frontier) -> bool:
-    """For a change that the record does not remember."""
-    change, position = arrival.change, position_of(record, arrival)
-    if not change.sequence:
-        return False
-    would_remember = position > record.memory.complete_since and change.time_ms >= record.old_before_ms
-    if would_remember and arrival.standing == "entered":
-        # Every change under an entered number is known to its record. So two events have this number, and this
-        # one is the second unless its time says otherwise.
-        return not 0 < change.time_ms < record.position.time_ms or _follows_wrong_clock(record, change)
-    newest = max(record.position, record.waiting[-1].position) if record.waiting else record.position
-    if position.epoch < newest.epoch:
-        # The frontier has placed it, unless another replica has seen a reset that ours does not know of yet.
-        is_later = change.time_ms > record.latest_ms or 0 < newest.time_ms <= change.time_ms
-        return is_later and newest.epoch not in frontier.epochs
-    if not (change.time_ms or change.before or position.epoch) and position < record.position:
-        # A bootstrap's add is a row's first change, so only a gap can have passed it by.
-        return would_remember and record.position.time_ms > 0 and not _lies_in_gap(record, position)
-    if position[:2] > newest[:2] or change.time_ms <= record.latest_ms:
-        return False
-
-    # It has no higher number than the key's newest change, and yet the latest time.
-    if change.sequence == newest.sequence:
-        return change.whole
-    following = next((entry.change for entry in record.waiting if entry.position > position), None)
-    if following and same_row(following.before, change.after, query.ignored):
-        # The sources of a join can have different clocks.
-        return False
-    if 2 * change.sequence <= newest.sequence:
-        return True
-    if change.whole and frontier.is_dense() and newest.sequence <= frontier.epoch(position.epoch).top:
-        return False
-    is_clearly_later = change.time_ms > record.latest_ms + query.clock_skew_ms
-    would_chain = position < record.position and chains(query, record, change)
-    return change.sequence <= DENSE_RUN or is_clearly_later or would_chain
-
-
-def _follows_wrong_clock(record: Record, change: Change) -> bool:
-    return record.previous_ms < change.time_ms < record.position.time_ms - _WRONG_CLOCK_MS
-
-
 def _lies_in_gap(record: Record, position: Position) -> bool:
     return any(gap.start < position < gap.end for gap in record.gaps)
 
@@ -235,8 +208,3 @@ def move(query: Query, record: Record, entry: Waiting) -> None:
         record.snapshot = None
     record.last_was_second_add = False
     record.memory.add(entry.id, record.position)
-
-
-def id_in_epoch(change: Change, epoch: int) -> str:
-    """A bootstrap's add may have no time, and so be the very same in each epoch. Yet each is a new change."""
-    return digest(change.id, epoch) if epoch and change.sequence and not change.time_ms else change.id

@@ -9,6 +9,8 @@ from drasi_workflows.core.steps import Step
 from drasi_workflows.decision import NO_PAYLOAD, Outcome
 from drasi_workflows.rows import Row
 
+# No transport hides a message for so long. A time that is off by more is wrong, and its change is not late.
+WRONG_CLOCK_MS = 30 * 60_000
 _ID_LENGTH = 12
 _IDS_PER_PAGE = 500
 
@@ -94,6 +96,14 @@ class Memory(Struct, omit_defaults=True, gc=False):
     older_page: str = ""
     complete_since: Position = BEGINNING
     """A change from here on that is not remembered has never been seen."""
+    reset_ms: int = 0
+    """Format 1 knew no epochs. Earlier source times are from before the last reset that it saw."""
+
+    def may_have_forgotten(self, position: Position) -> bool:
+        """A change from long ago can be placed in too late an epoch, so its time counts too."""
+        since, time_ms = self.complete_since, position.time_ms
+        is_older = position.epoch > since.epoch and 0 < time_ms <= since.time_ms
+        return position < since or is_older or 0 < time_ms < self.reset_ms
 
     def add(self, id: str, position: Position, *, late: bool = False) -> None:
         """`position` is the record's."""
@@ -121,8 +131,6 @@ class Record(Struct, omit_defaults=True, gc=False):
     """The source time of the change before the one at `position`."""
     latest_ms: int = -1
     """The latest source time of any change that was entered."""
-    old_before_ms: int = 0
-    """Earlier source times belong to a sequence that was reset before the query had a frontier."""
     memory: Memory = field(default_factory=Memory)
     gaps: list[Gap] = []
     snapshot: Snapshot | None = None
@@ -155,6 +163,10 @@ class Record(Struct, omit_defaults=True, gc=False):
     @property
     def latest_row(self) -> Row | None:
         return self.held.change.after if self.held else self.row
+
+    def has_wrong_clock(self, time_ms: int) -> bool:
+        """Whether a change at this time shows that the time at `position` was far ahead."""
+        return self.previous_ms < time_ms < self.position.time_ms - WRONG_CLOCK_MS
 
     def unfinished_ids(self) -> set[str]:
         """Of the changes whose messages must not be acknowledged yet."""

@@ -1,6 +1,6 @@
 """What goes into `machine.decide`, and what comes out."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import Literal
 
 from msgspec import Struct
@@ -24,10 +24,10 @@ class Moment(Struct, gc=False):
     """If not, it only enters what has arrived."""
     lease_is_dead: bool = False
     """Whether it has watched the record's lease for a lease's whole length, and seen no renewal."""
-    settled_up_to: Position | None = None
-    """It has known of this position for Settle."""
-    overdue_up_to: Position | None = None
-    """It has known of this position for ReorderWindow, and the queue has gone round since."""
+    settled: Container[str] = ()
+    """The changes that it has known of for Settle."""
+    overdue: Container[str] = ()
+    """Those that it has known of for ReorderWindow, with the queue gone round since."""
 
 
 # Inputs. A timer is a call with none, at a later moment.

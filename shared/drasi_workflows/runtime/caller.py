@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 CALLS_AT_ONCE = 64
 STUCK_SECONDS = 1
-SILENT = "The workflow app does not answer. Is it running?"
+SILENT = "The workflow app is slow, or does not answer. Is it running?"
 _WATCH_SECONDS = 5
 _NAME_TRUSTED_SECONDS = 5
 
@@ -44,7 +44,7 @@ class Caller:
     def is_stuck(self) -> bool:
         """Whether calls are under way, and none is being answered."""
         is_silent = stopwatch() - self._answered_at >= STUCK_SECONDS
-        return self._under_way > 0 and (is_silent or self._breaker.doubt is not None)
+        return self._under_way > 0 and (is_silent or self._breaker.is_blocked)
 
     async def status(self, instance: str) -> Status | None:
         async with self._room:
@@ -87,7 +87,9 @@ class Caller:
                 return await self._raise(step, instance, status, may_call)
             envelopes = calls.envelopes(query.id, steps)
             sent = await self._call(
-                lambda: inbox.send(self._engine, instance, envelopes, seconds=_WATCH_SECONDS), may_call
+                instance,
+                lambda: inbox.send(self._engine, instance, envelopes, seconds=_WATCH_SECONDS),
+                may_call,
             )
             return Found(sent.status) if sent.unread else Done()
         except InstanceExists:
@@ -104,7 +106,7 @@ class Caller:
 
     async def _start(self, step: Start, instance: str, may_call: MayCall) -> CallOutcome:
         name = step.target.workflow or ""
-        await self._call(lambda: self._engine.start(name, instance, bytes(step.payload)), may_call)
+        await self._call(instance, lambda: self._engine.start(name, instance, bytes(step.payload)), may_call)
         # Dapr accepts any name and fails an unknown one later. So starts are watched until the name is
         # seen to run, and from then on one in a while.
         if name in self._name_trusted_until:
@@ -128,7 +130,7 @@ class Caller:
 
     async def _terminate(self, step: Terminate, instance: str, may_call: MayCall) -> CallOutcome:
         output = None if bytes(step.payload) == b"null" else bytes(step.payload)
-        await self._call(lambda: self._engine.terminate(instance, output), may_call)
+        await self._call(instance, lambda: self._engine.terminate(instance, output), may_call)
         await self._watch(instance, lambda status: status is None or status.finished)
         return Done()
 
@@ -136,7 +138,7 @@ class Caller:
         self, step: Raise, instance: str, before: Status | None, may_call: MayCall
     ) -> CallOutcome:
         event, payload = step.event or "", bytes(step.payload)
-        await self._call(lambda: self._engine.raise_event(instance, event, payload), may_call)
+        await self._call(instance, lambda: self._engine.raise_event(instance, event, payload), may_call)
         if not (step.may_stall and before and before.updated_at):
             return Done()
         # Dapr accepts the event that takes an instance past its limit, and only then stalls it.
@@ -151,13 +153,13 @@ class Caller:
     async def _status(self, instance: str) -> Status | None:
         return await retried(lambda: self._engine.status(instance))
 
-    async def _call(self, call: Callable[[], Awaitable[T]], may_call: MayCall) -> T:
+    async def _call(self, instance: str, call: Callable[[], Awaitable[T]], may_call: MayCall) -> T:
         async def within_lease() -> T:
             if not may_call():
                 raise RetryLater("The lease must be renewed first.")
             return await call()
 
-        return await self._breaker.call(lambda: retried(within_lease))
+        return await self._breaker.call(instance, lambda: retried(within_lease))
 
     async def _watch(self, instance: str, settled: Callable[[Status | None], bool]) -> Status | None:
         """Reads the status after a call until it shows the call's effect."""

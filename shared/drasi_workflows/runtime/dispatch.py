@@ -1,4 +1,4 @@
-"""Brings each change to its key's worker, so that a key's changes in one process never race each other."""
+"""Places a message's events, offers its changes to their keys' workers, and waits for their answers."""
 
 import asyncio
 from collections.abc import Callable
@@ -12,18 +12,18 @@ from drasi_workflows.config import Config, Query
 from drasi_workflows.core import commands
 from drasi_workflows.core.record import Record
 from drasi_workflows.core.signals import Command
-from drasi_workflows.dapr.sidecar import CALL_SECONDS
 from drasi_workflows.decision import Decision
 from drasi_workflows.errors import CannotPark, DrasiWorkflowsError, RetryLater, Unavailable
+from drasi_workflows.runtime.crew import Crew
 from drasi_workflows.runtime.in_flight import Delivery, Message, PlacedEvent
 from drasi_workflows.runtime.mailbox import Request, settle_seconds
 from drasi_workflows.runtime.redelivery import Transport
 from drasi_workflows.runtime.services import Services
 from drasi_workflows.runtime.shared_frontier import SharedFrontier
-from drasi_workflows.runtime.worker import Worker
 from drasi_workflows.timing import stopwatch
 
-_PARKS_AT_ONCE = 1024
+_PARKS_AT_ONCE = _STARTS_AT_ONCE = 1024
+_BULK_CHANGES = 16
 # A change that was handed back in an outage stays in memory until it is entered.
 _MAX_KEPT_IN_OUTAGE = 100_000
 
@@ -37,9 +37,7 @@ class Dispatcher:
     def __init__(self, config: Config, services: Services) -> None:
         self._queries = config.queries
         self._services = services
-        self._workers: dict[tuple[str, str], Worker] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
-        self._abandoned: set[Message] = set()
+        self._crew = Crew(services)
 
     async def handle(
         self, intake: Intake, transport: Transport, parent: telemetry.Parent
@@ -56,20 +54,13 @@ class Dispatcher:
         self, query: Query, key: str, edit: Callable[[Record], object], span: telemetry.Span | None = None
     ) -> list[Decision]:
         request = Request(Command(edit), asyncio.get_running_loop().create_future(), span)
-        self._worker(query, key).offer(request)
+        self._crew.offer(query, key, request)
         if error := await request.answer:
             raise error
         return request.decisions
 
     async def close(self) -> None:
-        self._services.is_closing = True
-        for worker in self._workers.values():
-            worker.wake()
-        if self._tasks:
-            await asyncio.wait(self._tasks, timeout=CALL_SECONDS + 2)
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._crew.close()
         await asyncio.gather(*(frontier.close() for frontier in self._services.frontiers.values()))
 
     async def _enter_and_apply(self, intake: Intake, message: Message) -> None:
@@ -77,14 +68,18 @@ class Dispatcher:
         events = [(event, frontiers[event.query]) for event in intake.events if event.query in frontiers]
         for event, frontier in events:
             await self._catch_up(event, frontier)
-        self._refuse_if_full()
+        if self._services.outage.is_on and self._services.changes_in_hand > _MAX_KEPT_IN_OUTAGE:
+            raise Unavailable("The state store is down, and too many changes are waiting for it.")
+        is_bulk = len(intake.changes) > _BULK_CHANGES
         # From here to the last offer nothing is awaited, so no later message can get to a worker first.
         placed_events = [PlacedEvent(event, frontier) for event, frontier in events]
         for placed in placed_events:
             query = self._queries[placed.event.query or ""]
             for change in placed.event.changes:
                 message.open_part()
-                self._worker(query, change.key).offer(self._delivery(query, change, message, placed))
+                self._crew.offer(
+                    query, change.key, self._delivery(query, change, message, placed), is_bulk=is_bulk
+                )
         for _, frontier in events:
             frontier.in_flight += 1
         try:
@@ -96,8 +91,6 @@ class Dispatcher:
         finally:
             for _, frontier in events:
                 frontier.in_flight -= 1
-            if message.open_changes:
-                self._abandoned.add(message)
 
     async def _catch_up(self, event: Event, frontier: SharedFrontier) -> None:
         if not event.sequence:
@@ -109,14 +102,8 @@ class Dispatcher:
         elif frontier.is_stale_for(event):
             await frontier.refresh()
 
-    def _refuse_if_full(self) -> None:
-        if len(self._abandoned) % 64 == 1:
-            self._abandoned = {message for message in self._abandoned if message.open_changes}
-            if sum(message.open_changes for message in self._abandoned) > _MAX_KEPT_IN_OUTAGE:
-                raise Unavailable("The state store is down, and too many changes are waiting for it.")
-
     def _delivery(self, query: Query, change: Change, message: Message, placed: PlacedEvent) -> Delivery:
-        stopwatches, transport = self._services.stopwatches, message.transport
+        stopwatches, transport = self._services.stopwatches[query.id, "order"], message.transport
         window_ms = (
             transport.reorder_window_ms if query.reorder_window_ms is None else query.reorder_window_ms
         )
@@ -157,7 +144,8 @@ class Dispatcher:
             telemetry.end_span(span, failure)
             message.close_part(failure)
 
-        await asyncio.gather(*(act(query, change) for query, change in intake.changes))
+        for start in range(0, len(intake.changes), _STARTS_AT_ONCE):
+            await asyncio.gather(*(act(*each) for each in intake.changes[start : start + _STARTS_AT_ONCE]))
         await self._park_all(intake.rejects)
         message.close_part(cannot_park(intake.rejects[0].reason) if intake.rejects else None)
 
@@ -170,17 +158,3 @@ class Dispatcher:
                 if failure:
                     raise failure
         return None
-
-    def _worker(self, query: Query, key: str) -> Worker:
-        if not (worker := self._workers.get((query.id, key))):
-            worker = self._workers[query.id, key] = Worker(self._services, query, key)
-            task = asyncio.create_task(self._run(worker, (query.id, key)))
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
-        return worker
-
-    async def _run(self, worker: Worker, place: tuple[str, str]) -> None:
-        try:
-            await worker.run()
-        finally:
-            del self._workers[place]

@@ -3,13 +3,11 @@
 import asyncio
 from dataclasses import dataclass, field
 
-from msgspec.structs import replace
-
 from drasi_workflows import telemetry
 from drasi_workflows.changes.change import Change
 from drasi_workflows.changes.formats.event import Event
+from drasi_workflows.core import epochs
 from drasi_workflows.core.frontier import Standing
-from drasi_workflows.core.order import id_in_epoch
 from drasi_workflows.core.record import Record
 from drasi_workflows.core.signals import Arrival
 from drasi_workflows.errors import AppUnavailable, CannotPark, DrasiWorkflowsError, RetryLater, Unavailable
@@ -30,11 +28,7 @@ class Message:
         self.answer: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.failure: DrasiWorkflowsError | None = None
         self._open_parts = 1
-        self._hold: asyncio.TimerHandle | None = None
-
-    @property
-    def open_changes(self) -> int:
-        return self._open_parts
+        self._keeping: asyncio.TimerHandle | None = None
 
     def open_part(self) -> None:
         self._open_parts += 1
@@ -44,18 +38,22 @@ class Message:
             self.failure = failure
         self._open_parts -= 1
         if not self._open_parts:
-            self._finish()
+            self.answer_now()
 
-    def hold(self, outage: Unavailable) -> None:
+    def keep_during(self, outage: Unavailable) -> None:
         """The store is down. The message stays for as long as its transport allows."""
-        if self._hold is None and not self.answer.done() and self.transport.holds_seconds < float("inf"):
-            self._hold = asyncio.get_running_loop().call_later(
-                self.transport.holds_seconds, self._finish, outage
+        if self._keeping is None and not self.answer.done() and self.transport.holds_seconds < float("inf"):
+            self._keeping = asyncio.get_running_loop().call_later(
+                self.transport.holds_seconds, self.answer_now, outage
             )
 
-    def _finish(self, failure: DrasiWorkflowsError | None = None) -> None:
-        if self._hold:
-            self._hold.cancel()
+    def stop_keeping(self) -> None:
+        if self._keeping:
+            self._keeping.cancel()
+        self._keeping = None
+
+    def answer_now(self, failure: DrasiWorkflowsError | None = None) -> None:
+        self.stop_keeping()
         if not self.answer.done():
             self.failure = failure or self.failure
             self.answer.set_result(None)
@@ -72,19 +70,13 @@ class PlacedEvent:
         self.epoch = 0
         self.standing: Standing = "new"
         self.known_since = stopwatch()
-        self.version = self._newest_epoch = 0
+        self.version = 0
         self.event = event
         self.frontier = frontier if event.sequence else None
         self._unentered = len(event.changes) + 1
         if self.frontier:
-            self._take(self.frontier, self.frontier.view.place(event))
+            self._take(self.frontier, epochs.place(self.frontier.view, event))
         self.count_entered()
-
-    def look_again(self) -> None:
-        """A reset may have shown since it was placed."""
-        if self.frontier and max(self.frontier.view.epochs) > self._newest_epoch:
-            self._newest_epoch = max(self.frontier.view.epochs)
-            self.move_to(min(self.frontier.view.place(self.event), self._newest_epoch))
 
     def move_to(self, epoch: int) -> None:
         if self.frontier and epoch > self.epoch:
@@ -98,7 +90,6 @@ class PlacedEvent:
     def _take(self, frontier: SharedFrontier, epoch: int) -> None:
         self.epoch, self.standing = epoch, frontier.standing(epoch, self.event)
         self.known_since = frontier.take(epoch, self.event)
-        self._newest_epoch = max(frontier.view.epochs)
 
 
 @dataclass(slots=True, eq=False)
@@ -118,21 +109,21 @@ class Delivery:
     arrival: Arrival | None = None
     """As it was last given to the core."""
     is_entered: bool = False
+    """Whether the core has judged this delivery."""
     is_counted: bool = False
+    """Towards its event's number. A copy is counted with its original."""
     is_finished: bool = False
+    """It is kept unanswered only to show that its worker is busy."""
     has_missed_content: bool = False
     copies: list["Delivery"] = field(default_factory=list)
     """Later deliveries of the same change. Each is judged when the one before it is finished."""
     is_copy: bool = False
 
     def arrive(self, record: Record) -> Arrival:
-        self.placed.look_again()
-        change, epoch, standing = self.change, self.placed.epoch, self.placed.standing
-        if epoch and not change.time_ms:
-            # If its number is entered already, it may be a repeat from any epoch.
-            earlier = (id_in_epoch(change, each) for each in range(epoch) if standing == "entered")
-            change = replace(change, id=next(filter(record.memory.has, earlier), id_in_epoch(change, epoch)))
-        self.arrival = Arrival(change, epoch, standing, self.is_copy, may_be_held=not self.is_in_order)
+        placed = self.placed
+        self.arrival = Arrival(self.change, placed.epoch, placed.standing, self.is_copy, not self.is_in_order)
+        if placed.frontier:
+            self.arrival.change = epochs.with_own_id(self.arrival, record, placed.frontier.view)
         return self.arrival
 
     def count_entered(self) -> None:

@@ -1,20 +1,19 @@
 """What one key's worker has in hand: the changes whose messages are in flight, and operators' commands."""
 
 import asyncio
-from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from drasi_workflows import telemetry
 from drasi_workflows.changes.change import Change
 from drasi_workflows.config import Query
 from drasi_workflows.core import order
-from drasi_workflows.core.record import Position, Record
+from drasi_workflows.core.record import Record
 from drasi_workflows.core.signals import Arrival, Command, Effect, Input, Misplaced, Obeyed, Report
 from drasi_workflows.core.steps import decision_of
 from drasi_workflows.decision import Decision
-from drasi_workflows.errors import DrasiWorkflowsError, Unavailable
-from drasi_workflows.runtime.in_flight import Delivery
+from drasi_workflows.errors import DrasiWorkflowsError
+from drasi_workflows.runtime.in_flight import Delivery, Message
 from drasi_workflows.runtime.services import Services
 from drasi_workflows.timing import stopwatch
 
@@ -31,9 +30,11 @@ class Request:
 
 
 class Mailbox:
+    __slots__ = ("_offered", "_query", "_services", "deliveries", "has_news", "requests")
+
     def __init__(self, services: Services, query: Query) -> None:
         self.deliveries: dict[str, Delivery] = {}
-        self.requests: deque[Request] = deque()
+        self.requests: list[Request] = []
         self.has_news = False
         """Whether a change has come that the core has not been given yet."""
         self._services = services
@@ -55,13 +56,15 @@ class Mailbox:
     def add(self, work: Delivery | Request) -> None:
         if isinstance(work, Request):
             self.requests.append(work)
-        elif (first := self.deliveries.setdefault(work.change.id, work)) is work:
+            return
+        self._services.changes_in_hand += 1
+        if (first := self.deliveries.setdefault(work.change.id, work)) is work:
             self.has_news = True
         else:
             # In a long outage a message comes many times, and all but its last delivery were handed back.
             for copy in [copy for copy in first.copies if copy.message.answer.done()]:
                 first.copies.remove(copy)
-                copy.answer(None)
+                self._answer(copy, None)
             first.copies.append(work)
             first.is_overdue, work.is_copy = first.is_overdue or work.is_overdue, True
 
@@ -82,13 +85,6 @@ class Mailbox:
 
     def arrivals(self) -> Iterable[tuple[Delivery, Arrival]]:
         return [(each, each.arrival) for each in self.deliveries.values() if each.arrival]
-
-    def highest(self, record: Record, has_waited: Callable[[Delivery], bool]) -> Position | None:
-        """Whatever is missing before a change has been missing for at least as long as that has waited."""
-        positions = [
-            order.position_of(record, arrival) for each, arrival in self.arrivals() if has_waited(each)
-        ]
-        return max(positions, default=None)
 
     def settles_at(self, delivery: Delivery) -> float:
         if delivery.is_in_order:
@@ -120,7 +116,10 @@ class Mailbox:
 
     def has_missed_for_good(self, id: str) -> bool:
         """Whether the queue has gone round, for a whole window, without bringing this change again."""
-        stopwatches, calm_until = self._services.stopwatches, self._services.outage.calm_until
+        stopwatches, calm_until = (
+            self._services.stopwatches[self._query.id, "content"],
+            self._services.outage.calm_until,
+        )
         for delivery in self.deliveries.values():
             if not delivery.has_missed_content:
                 delivery.has_missed_content, name = True, (id, delivery.change.id)
@@ -134,7 +133,7 @@ class Mailbox:
     def answer_finished(self, record: Record, *, keep_last: bool) -> None:
         """While the worker has steps to do, one handler stays, so that the host knows that work is under way."""
         if self.obeyed and not record.steps:
-            _settle(self.requests.popleft(), None)
+            _settle(self.requests.pop(0), None)
         unfinished = record.unfinished_ids()
         finished = [
             each
@@ -148,18 +147,14 @@ class Mailbox:
 
     def acknowledge(self, delivery: Delivery) -> None:
         del self.deliveries[delivery.change.id]
-        self._services.stopwatches.stop(delivery.change.id)
-        delivery.answer(None)
+        self._services.stopwatches[self._query.id, "order"].stop(delivery.change.id)
+        self._answer(delivery, None)
         if delivery.copies:
             following = self.deliveries[delivery.change.id] = delivery.copies[0]
             following.copies, self.has_news = delivery.copies[1:], True
 
-    def hold(self, outage: Unavailable) -> None:
-        self.has_news = True
-        for delivery in self.deliveries.values():
-            for each in (delivery, *delivery.copies):
-                each.message.hold(outage)
-        self.refuse_requests(outage)
+    def messages(self) -> list[Message]:
+        return [each.message for first in self.deliveries.values() for each in (first, *first.copies)]
 
     def hand_back(self, error: DrasiWorkflowsError, deliveries: Iterable[Delivery] | None = None) -> None:
         """Only what is entered. The rest must not be overtaken, and so is entered first."""
@@ -167,7 +162,6 @@ class Mailbox:
             if delivery.is_finished:
                 self.acknowledge(delivery)
             elif delivery.is_entered:
-                self._services.stopwatches.start(delivery.change.id, delivery.first_seen_at)
                 self._refuse(delivery, error)
 
     def refuse_requests(self, error: DrasiWorkflowsError) -> None:
@@ -183,7 +177,11 @@ class Mailbox:
         del self.deliveries[delivery.change.id]
         for each in (delivery, *delivery.copies):
             telemetry.record_hand_back(self._query.id, error)
-            each.answer(error)
+            self._answer(each, error)
+
+    def _answer(self, delivery: Delivery, error: DrasiWorkflowsError | None) -> None:
+        self._services.changes_in_hand -= 1
+        delivery.answer(error)
 
 
 def settle_seconds(query: Query) -> float:

@@ -26,11 +26,11 @@ class Outage:
         return bool(self._line)
 
     async def wait_to_try_again(self, deadline: float = inf) -> None:
-        self._line.append(place := asyncio.get_running_loop().create_future())
+        self._line.append(go := asyncio.get_running_loop().create_future())
         self._timer = self._timer or asyncio.get_running_loop().call_later(_TRY_SECONDS, self._let_one_try)
         with suppress(TimeoutError):
             async with asyncio.timeout_at(deadline if deadline < inf else None):
-                await place
+                await go
 
     def end(self) -> None:
         """Call it when a call that had failed succeeds."""
@@ -48,5 +48,5 @@ class Outage:
         )
 
     def _let_go(self) -> None:
-        if not (place := self._line.popleft()).done():
-            place.set_result(None)
+        if not (go := self._line.popleft()).done():
+            go.set_result(None)

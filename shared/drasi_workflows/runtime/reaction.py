@@ -14,12 +14,13 @@ from drasi_workflows.core.record import Record
 from drasi_workflows.dapr.api import Status
 from drasi_workflows.dapr.connection import Connection, DaprConnection
 from drasi_workflows.decision import Decision, Observer
-from drasi_workflows.errors import ConfigError, Unavailable
+from drasi_workflows.errors import ConfigError, RetryLater, Unavailable
 from drasi_workflows.runtime.caller import Caller
 from drasi_workflows.runtime.dispatch import Dispatcher, cannot_park
 from drasi_workflows.runtime.redelivery import LIBRARY, Transport
-from drasi_workflows.runtime.services import Places, Services
+from drasi_workflows.runtime.services import Services
 from drasi_workflows.runtime.shared_frontier import SharedFrontier
+from drasi_workflows.runtime.worker import STOPPING
 from drasi_workflows.store.documents import Documents
 from drasi_workflows.store.ledger import Ledger
 from drasi_workflows.store.parked import ParkedList
@@ -43,7 +44,6 @@ class Reaction:
         routes = {query.route for query in config.queries.values()}
         self.services = Services(
             callers={route: Caller(self._connection.engine(route), pacer) for route in routes},
-            places={route: Places() for route in routes},
             clock=clock,
             observers=observers,
         )
@@ -73,6 +73,7 @@ class Reaction:
 
     async def close(self) -> None:
         """Calls that are under way may finish, and their results are stored. No new ones begin."""
+        self.services.is_closing = True
         if self._checking:
             self._checking.cancel()
             await asyncio.gather(self._checking, return_exceptions=True)
@@ -95,6 +96,7 @@ class Reaction:
         intake = take_in(
             self.config, body if isinstance(body, bytes) else body.encode(errors="surrogatepass")
         )
+        self._refuse_if_closed()
         if not self._checked:
             await self._check_despite_outage(transport.holds_seconds)
         parent = telemetry.parent_of(intake.traceparent or traceparent)
@@ -126,6 +128,10 @@ class Reaction:
         """Of one of the query's workflow instances."""
         return await self.services.callers[query.route].status(instance)
 
+    def _refuse_if_closed(self) -> None:
+        if self.services.is_closing:
+            raise RetryLater(STOPPING)
+
     def _lacks_store(self) -> NoReturn:
         raise ConfigError(
             f"{self.config.source}: this needs a ledger. Set StateStoreName under spec.properties."
@@ -147,7 +153,12 @@ class Reaction:
         outage, deadline, has_failed = self.services.outage, stopwatch() + seconds, False
         while not self._checked:
             try:
+                self._refuse_if_closed()
                 await self.check()
+            except asyncio.CancelledError:
+                if (task := asyncio.current_task()) and not task.cancelling():
+                    self._refuse_if_closed()
+                raise
             except Unavailable as error:
                 if stopwatch() >= deadline:
                     raise

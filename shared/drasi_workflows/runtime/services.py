@@ -1,6 +1,7 @@
 """What the workers of a process share."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from drasi_workflows import telemetry
@@ -20,31 +21,6 @@ from drasi_workflows.runtime.stopwatches import Stopwatches
 from drasi_workflows.store.ledger import Ledger, Loaded, record_name
 from drasi_workflows.store.parked import Parked, ParkedList
 from drasi_workflows.timing import Clock
-
-_KEYS_AT_WORK = 1024
-
-
-class Places:
-    """Bounds how many keys work on one app at once. The others only enter their changes, and wait in line."""
-
-    def __init__(self) -> None:
-        self.taken: set[Callable[[], None]] = set()
-        self._line: dict[Callable[[], None], None] = {}
-
-    def ask(self, wake: Callable[[], None]) -> bool:
-        if len(self.taken) < _KEYS_AT_WORK:
-            self.taken.add(wake)
-        elif wake not in self.taken:
-            self._line[wake] = None
-        return wake in self.taken
-
-    def leave(self, wake: Callable[[], None]) -> None:
-        self._line.pop(wake, None)
-        self.taken.discard(wake)
-        if self._line and len(self.taken) < _KEYS_AT_WORK:
-            del self._line[following := next(iter(self._line))]
-            self.taken.add(following)
-            following()
 
 
 class _InLedger:
@@ -68,13 +44,17 @@ class _InLedger:
 @dataclass(slots=True, kw_only=True)
 class Services:
     callers: dict[Route, Caller]
-    places: dict[Route, Places]
     clock: Clock
     observers: Sequence[Observer]
     ledger: Ledger | None = None
     parked: ParkedList | None = None
     frontiers: dict[str, SharedFrontier] = field(default_factory=dict)
-    stopwatches: Stopwatches = field(default_factory=Stopwatches)
+    stopwatches: defaultdict[tuple[str, str], Stopwatches] = field(
+        default_factory=lambda: defaultdict(Stopwatches)
+    )
+    """By query and by what is waited for, so that no crowd of one kind pushes out another."""
+    workers: Counter[Route] = field(default_factory=Counter)
+    changes_in_hand: int = 0
     outage: Outage = field(default_factory=Outage)
     is_closing: bool = False
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 import msgspec
 
 from drasi_workflows.changes.formats.event import Event
+from drasi_workflows.core import epochs
 from drasi_workflows.core.frontier import Frontier, Standing
 from drasi_workflows.core.record import Position
 from drasi_workflows.errors import Damaged, RetryLater
@@ -41,7 +42,7 @@ class SharedFrontier:
         self._with_records, self._apart = with_records, apart
         self._text = ""
         self._version = self._stored_version = 0
-        self._is_sparse = False
+        self._is_sparse = self._is_closed = False
         self._run_seen_at: dict[tuple[int, int], float] = {}
         self._listeners: dict[Callable[[], None], tuple[Position, Position, int]] = {}
         self._waiters: list[tuple[int, asyncio.Future[None]]] = []
@@ -54,12 +55,12 @@ class SharedFrontier:
 
     def is_stale_for(self, event: Event) -> bool:
         """Whether what other replicas have entered could change how this event is placed or when it is due."""
-        top = self.view.epochs[max(self.view.epochs)].top
+        top = self.view.epoch(self.view.newest).top
         is_next = event.sequence == top + 1 if event.whole else event.sequence >= top
         return not (is_next or self._is_sparse) and stopwatch() - self._read_at > _FRESH_SECONDS
 
     def could_be_another_epochs(self, event: Event) -> bool:
-        epoch = self.view.epoch(self.view.place(event))
+        epoch = self.view.epoch(epochs.place(self.view, event))
         return event.sequence in epoch.entered or (epoch.is_live and event.sequence < epoch.top)
 
     def standing(self, epoch: int, event: Event) -> Standing:
@@ -145,6 +146,7 @@ class SharedFrontier:
         if self._version > self._stored_version:
             self._sync_in(0)
             await self._wait_for(self._version)
+        self._is_closed = True
         if task := self._task:
             task.cancel()
             await asyncio.wait([task])
@@ -171,7 +173,11 @@ class SharedFrontier:
                 await done
 
     def _sync_in(self, seconds: float) -> None:
-        if self._task or (self._timer and self._timer.when() <= stopwatch() + seconds and seconds > 0):
+        if (
+            self._is_closed
+            or self._task
+            or (self._timer and self._timer.when() <= stopwatch() + seconds and seconds > 0)
+        ):
             return
         if self._timer:
             self._timer.cancel()
@@ -211,7 +217,7 @@ class SharedFrontier:
                 # Without it changes wait a little longer, so it is simply begun again.
                 document = error.document
             self._read_at = stopwatch()
-            spans = len(self.view.epochs[max(self.view.epochs)].entered.bounds) // 2
+            spans = len(self.view.epoch(self.view.newest).entered.bounds) // 2
             self._is_sparse = spans > _SPARSE_SPANS and not self.view.is_dense()
             if (version := self._version) == self._stored_version:
                 return

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from drasi_workflows.timing import stopwatch
 
-_MAX_WATCHED = 100_000
-_FORGET_SECONDS = 1800
+_MAX_WATCHED = 20_000
+_UNUSED_SECONDS = 1800
 _LONGEST_ROUND_SECONDS = 5
 
 
@@ -17,19 +17,25 @@ _LONGEST_ROUND_SECONDS = 5
 class _Watch:
     since: float
     looked_at: float
-    state: Hashable = None
     ran_out_at: float | None = None
 
 
 class Stopwatches:
     def __init__(self) -> None:
         self._watches: dict[Hashable, _Watch] = {}
-        self._tidied_at = 0.0
 
     def start(self, name: Hashable, since: float) -> None:
         """Unless it runs already."""
-        if name not in self._watches and self._has_room():
+        if name not in self._watches:
+            if len(self._watches) >= _MAX_WATCHED:
+                self._make_room()
             self._watches[name] = _Watch(since, stopwatch())
+
+    def _make_room(self) -> None:
+        """Those that have been in use for longest stay. When they run out, their holes are given up for all."""
+        in_use = [each for each in self._watches.items() if each[1].looked_at > stopwatch() - _UNUSED_SECONDS]
+        in_use.sort(key=lambda each: each[1].since - each[1].looked_at)
+        self._watches = dict(in_use[: _MAX_WATCHED // 2])
 
     def since(self, name: Hashable) -> float | None:
         return watch.since if (watch := self._watches.get(name)) else None
@@ -37,13 +43,11 @@ class Stopwatches:
     def stop(self, name: Hashable) -> None:
         self._watches.pop(name, None)
 
-    def unchanged_for(self, name: Hashable, state: Hashable) -> float:
-        """The seconds since it was first seen in this state."""
-        now, watch = stopwatch(), self._watches.get(name)
-        if watch is None or watch.state != state:
-            # There are at most as many of these as keys are stuck, and a lease must always get one.
-            self._has_room()
-            watch = self._watches[name] = _Watch(now, now, state)
+    def elapsed(self, name: Hashable) -> float:
+        """It is started if it does not run yet."""
+        now = stopwatch()
+        self.start(name, now)
+        watch = self._watches[name]
         watch.looked_at = now
         return now - watch.since
 
@@ -62,13 +66,3 @@ class Stopwatches:
         if now - watch.since >= window_seconds - round_seconds:
             watch.ran_out_at = now
         return False
-
-    def _has_room(self) -> bool:
-        now = stopwatch()
-        if now - self._tidied_at > _FORGET_SECONDS / 10:
-            self._tidied_at = now
-            long_ago = now - (
-                _FORGET_SECONDS if len(self._watches) > _MAX_WATCHED / 2 else 48 * _FORGET_SECONDS
-            )
-            self._watches = {name: each for name, each in self._watches.items() if each.looked_at > long_ago}
-        return len(self._watches) < _MAX_WATCHED

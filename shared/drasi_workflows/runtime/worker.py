@@ -1,8 +1,12 @@
-"""One key's worker: it advances the record whenever something happens, and knows how long to wait for what."""
+"""One key's worker: it advances the record whenever something happens, and knows how long to wait for what.
+
+Each round is `_advance`, then `_wait`. A call runs in a task of its own, so that rounds go on beside it: they
+enter what arrives, and renew the lease. A message that cannot go on soon is handed back once it is entered.
+One that cannot be entered, because the store is down, is kept.
+"""
 
 import asyncio
 import secrets
-from collections.abc import Hashable
 from functools import partial
 
 from drasi_workflows import telemetry
@@ -33,9 +37,10 @@ from drasi_workflows.errors import (
 )
 from drasi_workflows.runtime.caller import SILENT, STUCK_SECONDS
 from drasi_workflows.runtime.executor import Executor
-from drasi_workflows.runtime.in_flight import Delivery
-from drasi_workflows.runtime.mailbox import Mailbox, Request, settle_seconds
+from drasi_workflows.runtime.in_flight import Message
+from drasi_workflows.runtime.mailbox import Mailbox, settle_seconds
 from drasi_workflows.runtime.services import Services
+from drasi_workflows.runtime.stopwatches import Stopwatches
 from drasi_workflows.store.ledger import DAMAGE_REMEDY
 from drasi_workflows.timing import Alarm, pauses, stopwatch
 
@@ -52,9 +57,11 @@ _SERIAL_PATIENCE_SECONDS = 0.1
 _HOLE_PATIENCE_SECONDS = 0.5
 _LONGEST_HOLD_SECONDS = 5
 _CROWD = 8
+_ROUNDS_BEFORE_DOUBT = 3
+_SICK_KEY_PAUSE_SECONDS = 2
 
 _NOT_READY = "This row's workflow is not ready: it is busy, still ending, or held by MaxStartsPerSecond."
-_STOPPING = "The handler is stopping."
+STOPPING = "The handler is stopping."
 _WAITING_FOR: dict[Obstacle, str] = {
     "lease": "Another handler is still working on this row.",
     "hole": "An earlier message of this query has not arrived yet.",
@@ -66,8 +73,10 @@ _NO_FRONTIER = Frontier()
 
 
 class Worker:
-    def __init__(self, services: Services, query: Query, key: str) -> None:
-        self._mailbox = Mailbox(services, query)
+    def __init__(self, services: Services, query: Query, key: str, mailbox: Mailbox) -> None:
+        self.may_work = True
+        """If not, it only enters what has arrived, and then returns."""
+        self._mailbox = mailbox
         self._services = services
         self._query = query
         self._key = key
@@ -80,36 +89,37 @@ class Worker:
         self._call: asyncio.Task[None] | None = None
         self._lease_progress: int | None = None
         """While it has the lease: the record's `progress`."""
-        self._renewed_at = self._decided_at = 0.0
+        self._renewed_at = self._decided_at = self._call_began_at = 0.0
         self._failure: RetryLater | None = None
         """Why it is to let go of its lease, and hand back what it has."""
         self._outage: Unavailable | None = None
+        """While its calls to the store fail."""
+        self._failed_rounds = 0
+        self._store_served_others = False
         self._vanished: Vanished | None = None
-        self._has_place = False
         self._alarm = Alarm()
         self._polls = pauses(0.02, 0.25)
 
-    def offer(self, work: Delivery | Request) -> None:
-        self._mailbox.add(work)
-        if self._outage and isinstance(work, Delivery):
-            work.message.hold(self._outage)
-        self.wake()
-
-    def wake(self) -> None:
+    def wake(self, message: Message | None = None) -> None:
+        if self._outage and message:
+            if self._store_served_others:
+                message.answer_now(RetryLater(str(self._outage)))
+            else:
+                message.keep_during(self._outage)
         self._alarm.ring()
 
     async def run(self) -> None:
-        """Returns with nothing left unanswered."""
+        """If it may work, it returns with nothing left unanswered."""
         try:
             while self._mailbox or self._call or self._lease_progress is not None:
                 await self._go_on()
+                if not (self.may_work or self._mailbox.has_news or self._services.is_closing):
+                    return
         except BaseException as error:
             self._mailbox.refuse_all(Unavailable(f"The handler was stopped ({type(error).__name__})."))
             if self._call:
                 self._call.cancel()
             raise
-        finally:
-            self._services.places[self._query.route].leave(self._alarm.ring)
 
     async def _go_on(self) -> None:
         try:
@@ -129,14 +139,16 @@ class Worker:
     async def _advance(self) -> Obstacle | None:
         mailbox = self._mailbox
         if self._services.is_closing and not self._call:
-            self._failure = self._failure or RetryLater(_STOPPING)
+            self._failure = self._failure or RetryLater(STOPPING)
         failure, known = self._failure, set(mailbox.deliveries.values()) if mailbox.has_news else set()
         if self._frontier:
             self._frontier.ride_along()
         record, effects = await self._executor.advance(lambda record: self._gather(record, failure))
         if self._outage:
-            self._outage = None
+            self._outage, self._failed_rounds, self._store_served_others = None, 0, False
             self._services.outage.end()
+            for message in mailbox.messages():
+                message.stop_keeping()
         has_lease = record.lease is not None and record.lease.owner == self._name
         self._lease_progress, self._renewed_at = record.progress if has_lease else None, self._decided_at
         self._vanished, self._record = None, record
@@ -147,6 +159,7 @@ class Worker:
                 self._frontier.give_up(effect.position)
             elif isinstance(effect, Perform) and not (self._call or self._failure):
                 self._call = asyncio.create_task(self._perform(effect))
+                self._call_began_at = self._decided_at
                 self._call.add_done_callback(lambda _: self._alarm.ring())
         if failure:
             self._failure = None
@@ -158,28 +171,31 @@ class Worker:
         services, mailbox = self._services, self._mailbox
         self._alarm.reset()
         self._decided_at = now = stopwatch()
-        self._has_place = services.places[self._query.route].ask(self._alarm.ring)
         inputs = mailbox.inputs(record)
         inputs += [each for each in (self._vanished, failure and LetGo()) if each]
+        arrivals = mailbox.arrivals()
         moment = Moment(
             now_ms=services.clock(),
             handler=self._name,
             frontier=self._frontier.view if self._frontier else _NO_FRONTIER,
-            in_hand={} if mailbox.obeyed else {each.change.id: each.change for _, each in mailbox.arrivals()},
-            may_work=self._has_place,
-            settled_up_to=mailbox.highest(
-                record, lambda each: not self._outage and mailbox.settles_at(each) <= now
-            ),
-            overdue_up_to=mailbox.highest(record, lambda each: each.is_overdue),
+            in_hand={} if mailbox.obeyed else {each.change.id: each.change for _, each in arrivals},
+            may_work=self.may_work,
+            settled=()
+            if self._outage
+            else {a.change.id for each, a in arrivals if mailbox.settles_at(each) <= now},
+            overdue={arrival.change.id for each, arrival in arrivals if each.is_overdue},
         )
         if record.lease and record.lease.owner != self._name:
-            moment.lease_is_dead = (
-                self._unchanged_for("lease", (record.lease, record.progress)) >= LEASE_SECONDS
+            # It is seen to run out twice, since its owner may only just have got through an outage.
+            leases, lease = self._stopwatches("lease"), (self._key, record.lease, record.progress)
+            leases.start(lease, now)
+            moment.lease_is_dead = leases.has_gone_round(
+                lease, LEASE_SECONDS, not_before=services.outage.calm_until
             )
         return inputs, moment
 
-    def _unchanged_for(self, what: str, state: Hashable) -> float:
-        return self._services.stopwatches.unchanged_for((what, self._query.id, self._key), state)
+    def _stopwatches(self, purpose: str) -> Stopwatches:
+        return self._services.stopwatches[self._query.id, purpose]
 
     # Calling.
 
@@ -192,8 +208,11 @@ class Worker:
         try:
             with telemetry.acting_for(self._mailbox.span_of(first.change)):
                 while not await self._executor.perform(effect, may_call):
-                    if self._services.is_closing or self._unchanged_for("call", first.id) >= self._patience:
-                        raise RetryLater(_STOPPING if self._services.is_closing else _NOT_READY)
+                    if (
+                        self._services.is_closing
+                        or self._stopwatches("call").elapsed(first.id) >= self._patience
+                    ):
+                        raise RetryLater(STOPPING if self._services.is_closing else _NOT_READY)
                     await asyncio.sleep(next(waits))
         except Unavailable as error:
             self._failure = error if isinstance(first, Park) else AppUnavailable(str(error))
@@ -215,8 +234,6 @@ class Worker:
             await self._wait_for_call(self._call)
         elif self._mailbox.has_news or not self._mailbox:
             return
-        elif not self._has_place:
-            await self._wait_for_place()
         elif obstacle and (until := self._hand_back_or_stay(obstacle)) is not None:
             record, wake = self._record, self._alarm.ring
             if self._frontier and obstacle in ("settle", "hole", "gap"):
@@ -229,7 +246,8 @@ class Worker:
 
     async def _wait_for_call(self, call: asyncio.Task[None]) -> None:
         while not call.done():
-            self._hand_back_if_stuck()
+            if self._mailbox.is_serial or stopwatch() - self._call_began_at >= STUCK_SECONDS:
+                self._hand_back_if_stuck()
             due = self._decided_at + (_ENTER_SECONDS if self._mailbox.has_news else _RENEW_SECONDS)
             if stopwatch() >= due:
                 return
@@ -238,17 +256,11 @@ class Worker:
         self._call = None
         call.result()
 
-    async def _wait_for_place(self) -> None:
-        waits = pauses(2 * STUCK_SECONDS, 30)
-        self._hand_back_if_stuck()
-        while self._mailbox and not await self._alarm.wait(stopwatch() + next(waits)):
-            self._hand_back_if_stuck()
-
     def _hand_back_if_stuck(self) -> None:
         """Messages for an app that does not answer would take up all the room that the transport gives us."""
         route, mailbox = self._query.route, self._mailbox
         if self._services.callers[route].is_stuck:
-            crowd = len(self._services.places[route].taken) + len(mailbox.deliveries)
+            crowd = self._services.workers[route] + len(mailbox.deliveries)
             if crowd >= _CROWD or mailbox.is_serial:
                 mailbox.hand_back(AppUnavailable(SILENT))
 
@@ -257,21 +269,20 @@ class Worker:
         mailbox, record, now = self._mailbox, self._record, stopwatch()
         if obstacle == "settle":
             settling = (mailbox.settles_at(each) for each in mailbox.deliveries.values())
-            return min((time for time in settling if time > self._decided_at), default=None) or self._leave(
-                "gap"
-            )
+            if until := min((time for time in settling if time > self._decided_at), default=None):
+                return until
+            # It is another handler's change that must settle.
+            obstacle = "gap"
         if obstacle == "lease":
-            if self._unchanged_for("steps", record.progress) >= self._patience:
+            if self._stopwatches("steps").elapsed((self._key, record.progress)) >= self._patience:
                 mailbox.hand_back(RetryLater(_WAITING_FOR[obstacle]))
             return now + next(self._polls) if mailbox else None
         if obstacle == "held":
             assert record.held
             seconds = (record.held.until_ms - self._services.clock()) / 1000
-            return (
-                self._leave(obstacle)
-                if mailbox.is_serial or seconds > _LONGEST_HOLD_SECONDS
-                else now + seconds
-            )
+            if mailbox.is_serial or seconds > _LONGEST_HOLD_SECONDS:
+                mailbox.hand_back(RetryLater(_WAITING_FOR[obstacle]))
+            return now + seconds if mailbox else None
         if obstacle == "content" and mailbox.has_missed_for_good(record.waiting[0].id):
             self._vanished = Vanished(record.waiting[0].id)
             return None
@@ -281,12 +292,10 @@ class Worker:
         tired = [
             each for each in mailbox.deliveries.values() if each.first_seen_at + stay <= self._decided_at
         ]
+        for delivery in tired:
+            self._stopwatches("order").start(delivery.change.id, delivery.first_seen_at)
         mailbox.hand_back(RetryLater(_WAITING_FOR[obstacle]), tired)
         return min((each.first_seen_at + stay for each in mailbox.deliveries.values()), default=None)
-
-    def _leave(self, obstacle: Obstacle) -> float | None:
-        self._mailbox.hand_back(RetryLater(_WAITING_FOR[obstacle]))
-        return None
 
     # Trouble.
 
@@ -295,9 +304,24 @@ class Worker:
         if self._services.is_closing and not (self._call or self._executor.result):
             return await self._stop(outage)
         telemetry.warn_now_and_then(str(outage))
-        self._outage = outage
-        self._mailbox.hold(outage)
-        return await self._services.outage.wait_to_try_again()
+        self._outage, self._failed_rounds = outage, self._failed_rounds + 1
+        self._mailbox.has_news = True
+        self._mailbox.refuse_requests(outage)
+        if self._store_served_others:
+            # Only this key fails. Its messages must not hold up the others, though its changes stay with us.
+            for message in self._mailbox.messages():
+                message.answer_now(RetryLater(str(outage)))
+            await asyncio.sleep(_SICK_KEY_PAUSE_SECONDS)
+        else:
+            for message in self._mailbox.messages():
+                message.keep_during(outage)
+            await self._services.outage.wait_to_try_again()
+        # Each look costs a call, so a long outage is looked into only now and then.
+        if self._services.ledger and (
+            self._store_served_others or self._failed_rounds % _ROUNDS_BEFORE_DOUBT == 0
+        ):
+            self._store_served_others = await self._services.ledger.can_write()
+        return None
 
     async def _stop(self, error: DrasiWorkflowsError, reason_to_park: str | None = None) -> None:
         """The record cannot be advanced, and trying again would not help."""

@@ -75,7 +75,7 @@ class Record(Struct):
 
 def migrate(old: Record) -> current.Record:
     position = Position(0, old.sequence, old.time_ms)
-    memory = Memory(page_since=position, complete_since=position)
+    memory = Memory(page_since=position, complete_since=position, reset_ms=old.floor_ms)
     never_applied = {note.change for note in old.notes if (note.reason or "").startswith("superseded")}
     for id in dict.fromkeys([*(note.change for note in old.notes), *old.batch, *old.ids]):
         memory.add(id, position, late=id in never_applied)
@@ -86,7 +86,6 @@ def migrate(old: Record) -> current.Record:
         forgotten="" if old.forgotten else None,
         position=position,
         latest_ms=max([old.high_ms, *(entry.position.time_ms for entry in waiting)]),
-        old_before_ms=old.floor_ms,
         memory=memory,
         gaps=[
             Gap(Position(0, *start), Position(0, *end), chained=kind != "gap")

@@ -1,6 +1,7 @@
 """Keeps one reaction's records in a state store. The key names are a stored format."""
 
 import asyncio
+import secrets
 from collections.abc import AsyncIterator, Iterable
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ import msgspec
 from drasi_workflows.changes.change import digest
 from drasi_workflows.config import Config, Query
 from drasi_workflows.core.record import Record
-from drasi_workflows.errors import ConfigError, Damaged
+from drasi_workflows.errors import ConfigError, Damaged, Unavailable
 from drasi_workflows.store import codec
 from drasi_workflows.store.documents import Document, Documents
 from drasi_workflows.store.index import Index
@@ -80,9 +81,14 @@ class Ledger:
 
     async def _check_key_fields(self, query: Query) -> None:
         key = self._keying_key(query)
-        if not (document := await self._documents.get(key)):
+        try:
+            if not (document := await self._documents.get(key)):
+                return
+            stored = codec.decode(_Keying, key, document).key_fields
+        except Damaged as error:
+            # It is only a guard, and the next new record writes it again.
+            await self._documents.delete(key, error.document)
             return
-        stored = codec.decode(_Keying, key, document).key_fields
         if stored != query.key_fields:
             raise ConfigError(
                 printable(
@@ -101,6 +107,18 @@ class Ledger:
             self._keyed.add(query.id)
         else:
             await self._check_key_fields(query)
+
+    async def can_write(self) -> bool:
+        """Tells an outage from a single key that the store cannot serve."""
+        key = f"drasi-alive-{digest(self._config.name)}"
+        try:
+            (stored,) = await self._documents.get_each([key])
+            await self._documents.put(
+                key, secrets.token_hex(8), stored.document if isinstance(stored, Damaged) else stored
+            )
+        except Unavailable:
+            return False
+        return True
 
     def frontier_key(self, query: Query) -> str:
         return f"drasi-frontier-{self._tags[query.id]}"

@@ -45,20 +45,20 @@ class _Pump(Generic[Job]):
         self._do = do
         self._patience_seconds = patience
         self._now = asyncio.get_running_loop().time
-        self._slots = asyncio.Semaphore(in_flight)
+        self._room = asyncio.Semaphore(in_flight)
         self._handed_back: deque[tuple[float, Job]] = deque()
         self._unfinished = 0
         self._input_ended = False
         self._all_finished = asyncio.Event()
         self._backlog_until = 0.0
-        self._last_finish = self._now()
+        self._last_finish = self._last_failure = self._now()
         self._outage_since: float | None = None
 
     async def run(self, jobs: AsyncIterable[Job]) -> None:
         redelivery = self._tasks.create_task(self._redeliver())
         async for job in jobs:
             self._unfinished += 1
-            if self._slots.locked():
+            if self._room.locked():
                 self._backlog_until = float("inf")
                 await self._deliver(job)
                 self._backlog_until = self._now() + _AGAIN_SECONDS
@@ -70,7 +70,7 @@ class _Pump(Generic[Job]):
         redelivery.cancel()
 
     async def _deliver(self, job: Job) -> None:
-        await self._slots.acquire()
+        await self._room.acquire()
         self._tasks.create_task(self._work(job))
 
     async def _redeliver(self) -> None:
@@ -90,22 +90,24 @@ class _Pump(Generic[Job]):
         except RetryLater as error:
             if isinstance(error, Unavailable) and self._has_lost_patience:
                 raise
+            if not isinstance(error, Unavailable) and self._now() - self._last_failure > PATIENCE_SECONDS:
+                self._outage_since = None
             if self._now() - self._last_finish > _TELL_AFTER_SECONDS:
                 warn_now_and_then(f"Waiting: {error}")
             self._handed_back.append((self._now() + pause_seconds(error, deliveries=1), job))
         else:
             self._finish()
         finally:
-            self._slots.release()
+            self._room.release()
 
     async def _outlast_outage(self, job: Job) -> None:
-        """The job keeps its slot meanwhile, so that no more input piles up in memory."""
+        """The job keeps its place meanwhile, so that no more input piles up in memory."""
         while True:
             try:
                 await self._do(job)
                 return
             except Unavailable as error:
-                self._outage_since = self._outage_since or self._now()
+                self._outage_since, self._last_failure = self._outage_since or self._now(), self._now()
                 if self._has_lost_patience:
                     raise
                 warn_now_and_then(f"{error} Trying again for up to {self._patience_seconds:g} s.")

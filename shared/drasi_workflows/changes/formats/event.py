@@ -31,6 +31,11 @@ class Event(msgspec.Struct, gc=False):
     changes: list[Change] = []
     """What `take_in` made of `pairs`."""
 
+    @property
+    def changes_rows(self) -> bool:
+        """Whether it has an update or a delete."""
+        return any(change.before is not None for change in self.changes)
+
 
 def is_bootstrap_start(signal: Any) -> bool:
     return isinstance(signal, str) and signal.lower() == "bootstrapstarted"
