@@ -6,12 +6,13 @@ It runs the same executor as production, on records in memory and an engine in w
 from collections.abc import Coroutine, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any
 
 from msgspec.structs import replace
 
 from drasi_workflows.changes.change import Change
-from drasi_workflows.changes.formats.event import Event
+from drasi_workflows.changes.formats.event import Event, Pair
 from drasi_workflows.changes.intake import take_in
 from drasi_workflows.config import Config, Query
 from drasi_workflows.core import calls, commands, epochs, reasons
@@ -35,6 +36,7 @@ from drasi_workflows.runtime.executor import Executor, InMemory, MayCall
 
 _LONG_AFTER_MS = 2**62
 _CHANGES_AT_ONCE = 256
+_NO_PAIRS: list[Pair] = []
 _RUNNING, _TERMINATED, _COMPLETED = (
     Status("RUNNING"),
     Status("TERMINATED", "past"),
@@ -44,30 +46,50 @@ _RUNNING, _TERMINATED, _COMPLETED = (
 
 def plan(config: Config, bodies: Iterable[bytes]) -> Iterator[Decision]:
     """In order per key."""
-    by_key: dict[str, dict[str, list[Arrival]]] = {id: {} for id in config.queries}
-    frontiers = {id: Frontier() for id in config.queries}
+    events: dict[str | None, list[Event]] = {id: [] for id in config.queries}
     for number, body in enumerate(bodies, 1):
         intake = take_in(config, body)
         for event in intake.events:
-            if frontier := frontiers.get(event.query or ""):
-                epoch = epochs.place(frontier, event) if event.sequence else 0
-                standing = frontier.standing(epoch, event.sequence) if event.whole else "new"
-                if event.sequence:
-                    frontier.note(epoch, event)
-                for change in event.changes:
-                    arrival = Arrival(change, epoch, standing)
-                    by_key[event.query or ""].setdefault(change.key, []).append(arrival)
+            if event.query in events:
+                event.pairs = _NO_PAIRS
+                events[event.query].append(event)
         for reject in intake.rejects:
             yield Decision(reject.query, reject.key, "park", reason=f"{reject.reason} (message {number})")
     engine = _PretendEngine()
     # Queries that start instances go first, so that those which share them find them.
     for query in sorted(config.queries.values(), key=lambda query: not query.starts):
-        for key, arrivals in by_key.pop(query.id).items():
-            planner = _KeyPlanner(query, key, frontiers[query.id], engine)
+        frontier = Frontier()
+        for key, arrivals in _arrivals_by_key(query, events.pop(query.id), frontier).items():
+            planner = _KeyPlanner(query, key, frontier, engine)
             _run_through(
                 planner.plan(arrivals) if config.state_store else planner.plan_without_store(arrivals)
             )
             yield from planner.decisions
+
+
+def _arrivals_by_key(query: Query, events: list[Event], frontier: Frontier) -> dict[str, list[Arrival]]:
+    by_key: dict[str, list[Arrival]] = {change.key: [] for event in events for change in event.changes}
+    for event in _in_likely_order(query, events):
+        epoch = epochs.place(frontier, event) if event.sequence else 0
+        standing = frontier.standing(epoch, event.sequence) if event.whole else "new"
+        if event.sequence:
+            frontier.note(epoch, event)
+        for change in event.changes:
+            by_key[change.key].append(Arrival(change, epoch, standing))
+    return by_key
+
+
+def _in_likely_order(query: Query, events: list[Event]) -> list[Event]:
+    """So that a reset shows at its first event. A bootstrap's rows can only go by their order in the input."""
+    if any(event.begins_bootstrap or not event.time_ms for event in events):
+        return events
+    by_number = sorted(events, key=attrgetter("sequence", "time_ms"))
+    has_reset = any(
+        later.time_ms < earlier.time_ms - query.clock_skew_ms
+        or (later.whole and later.sequence == earlier.sequence and later.time_ms != earlier.time_ms)
+        for earlier, later in pairwise(by_number)
+    )
+    return sorted(events, key=attrgetter("time_ms")) if has_reset else by_number
 
 
 class _KeyPlanner:
@@ -85,7 +107,8 @@ class _KeyPlanner:
 
     async def plan(self, arrivals: list[Arrival]) -> None:
         if len(arrivals) > _CHANGES_AT_ONCE:
-            arrivals = _roughly_in_order(arrivals)
+            # The core orders only what it is given at once.
+            arrivals.sort(key=_position)
         # Copies are taken out, so that each is reported beside its original.
         originals: dict[str, Arrival] = {}
         distinct: list[Arrival] = []
@@ -126,7 +149,7 @@ class _KeyPlanner:
         return again
 
     async def plan_without_store(self, arrivals: list[Arrival]) -> None:
-        for arrival in _roughly_in_order(arrivals):
+        for arrival in sorted(arrivals, key=_position):
             await self._advance([Command(partial(commands.act_alone, self._query, change=arrival.change))])
 
     async def _advance(self, inputs: Sequence[Input]) -> list[Misplaced]:
@@ -154,12 +177,8 @@ class _KeyPlanner:
         ] * self._copies.pop(id, 0)
 
 
-def _roughly_in_order(arrivals: list[Arrival]) -> list[Arrival]:
-    """The core orders only what it is given at once. Time also orders across a reset that only a record shows."""
-    places = [(each.epoch, each.change.sequence, each.change.time_ms) for each in arrivals]
-    if all(earlier <= later for earlier, later in pairwise(places)):
-        return arrivals
-    return sorted(arrivals, key=lambda each: (each.epoch, each.change.time_ms, each.change.sequence))
+def _position(arrival: Arrival) -> tuple[int, int, int]:
+    return arrival.epoch, arrival.change.sequence, arrival.change.time_ms
 
 
 class _PretendEngine:

@@ -53,6 +53,9 @@ class Deliveries:
         first = next(each for each in sent if each.epoch)
         if any(self._entered(each) > self._reset_seen for each in sent if not each.epoch):
             return True
+        if scenario.replicas > 1 and len(sent) > 2 * sent.index(first):
+            # The new numbers soon follow on from the old, where a replica that has missed the reset sees nothing.
+            return True
         replica = first.deliveries[0].replica
         return any(
             delivery.began < (self._reached(first) if delivery.replica is replica else self._entered(first))

@@ -70,7 +70,7 @@ def classify(query: Query, record: Record, subject: Arrival | Waiting, moment: M
         is_older = is_before or (
             change.time_ms < record.position.time_ms and not record.has_wrong_clock(change.time_ms)
         )
-        if is_older and memory.may_have_forgotten(position):
+        if (is_older and memory.may_have_forgotten(position)) or 0 < change.time_ms < memory.reset_ms:
             if subject.standing == "given up" or _lies_in_gap(record, position):
                 return Verdict.LATE
             return Verdict.DUPLICATE if subject.standing == "entered" else Verdict.REPLAYED
@@ -111,9 +111,10 @@ def classify(query: Query, record: Record, subject: Arrival | Waiting, moment: M
         return Verdict.HOLE
 
     # If not, go by chaining. A bootstrap's add of a known row never chains, and yet nothing is missing.
-    is_after_reset = change.before is None and position.epoch > record.position.epoch
-    is_bootstrap_row = is_after_reset or frontier.epoch(position.epoch).is_bootstrapping_at(change.sequence)
-    if chained or (is_after_reset and not is_behind_hole) or (is_bootstrap_row and is_same_add):
+    is_bootstrap = position.epoch > record.position.epoch or frontier.epoch(
+        position.epoch
+    ).is_bootstrapping_at(change.sequence)
+    if chained or (change.before is None and (is_bootstrap or not change.time_ms)):
         return Verdict.DUE if has_settled else Verdict.SETTLING
     return Verdict.GAP
 

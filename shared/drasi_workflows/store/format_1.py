@@ -85,6 +85,9 @@ def migrate(old: Record) -> current.Record:
         row=old.row,
         forgotten="" if old.forgotten else None,
         position=position,
+        previous_ms=old.stretches[-1][1][1]
+        if old.stretches and old.stretches[-1][2][1] == old.time_ms
+        else old.time_ms,
         latest_ms=max([old.high_ms, *(entry.position.time_ms for entry in waiting)]),
         memory=memory,
         gaps=[
