@@ -48,14 +48,14 @@ class Case:
         try:
             late, excuses = self._late_changes()
             excuses |= self._check_effects(late)
+            self._check_nothing_came_after_its_acknowledgement()
+            self._check_skips(late)
         except Breach:
             if not (why := self._why_order_is_unknown()):
                 raise
             self._check_convergence()
             self._check_each_change_was_reported()
             return {why}
-        self._check_nothing_came_after_its_acknowledgement()
-        self._check_skips(late)
         self._check_each_change_was_reported()
         self._check_promptness()
         self._check_retries()
@@ -74,6 +74,8 @@ class Case:
     def _why_order_is_unknown(self):
         if self.deliveries.reset_is_ambiguous:
             return "messages around a reset overtook each other, and the numbers could not show the reset"
+        if not self.deliveries.is_dense_and_in_time and self.deliveries.time_ahead_was_overtaken:
+            return "a message whose time is far ahead was overtaken, and so looked like a reset"
         values = [change.after for change in self._changes]
         has_lost = any(not change.was_sent for change in self._changes)
         if self.source.stream == NO_SEQUENCE and has_lost and len(set(values)) < len(values):
@@ -224,7 +226,8 @@ class Case:
             earlier = []
             for effect, seconds, _ in sightings:
                 if seconds >= self._retry_began:
-                    place = order.get(effect.position, -1)
+                    # What `reconcile` made up has no place among the changes that were sent.
+                    place = order.get(effect.position, len(order))
                     if effect in earlier or any(order.get(each.position, -1) > place for each in earlier):
                         raise Breach("parked retry repeated or reordered an event", effect)
                     delivered[effect.position] += 1

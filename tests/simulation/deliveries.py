@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from tests.simulation.broker import ACKNOWLEDGED, CUT_OFF, UNAVAILABLE
-from tests.simulation.source import DENSE, Change
+from tests.simulation.source import DENSE, Change, short_time
 
 NEVER = float("inf")
 # Settle, less the time that a few calls to the store take.
@@ -62,6 +62,15 @@ class Deliveries:
             for each in sent
             if each.epoch and each is not first
             for delivery in each.deliveries[:1]
+        )
+
+    @cached_property
+    def time_ahead_was_overtaken(self):
+        return any(
+            each.number
+            and short_time(each.time_ms) > 1000 * (each.seconds + 60)
+            and self._overtaken[each] < self._entered(each)
+            for each in self._source.messages
         )
 
     def why_late(self, change):

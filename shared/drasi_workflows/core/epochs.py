@@ -53,8 +53,14 @@ def _begins_epoch(frontier: Frontier, event: Event) -> bool:
             and (number < epoch.lowest - 1 or epoch.has_changed_rows)
             and number <= epoch.lowest
         )
-    is_far_back = 2 * number + DENSE_RUN <= epoch.top or (number <= epoch.lowest and not event.whole)
-    return is_far_back and epoch.latest_ms > 0 and (epoch.has_changed_rows or event.changes_rows)
+    is_far_back = 2 * number + DENSE_RUN <= epoch.top or not event.whole
+    # Among the numbers that we have seen, a time that leaps ahead is more likely a wrong one.
+    is_believed = number <= epoch.lowest or (
+        2 * number + DENSE_RUN <= epoch.top and event.time_ms - epoch.latest_ms < WRONG_CLOCK_MS
+    )
+    return (
+        is_far_back and is_believed and epoch.latest_ms > 0 and (epoch.has_changed_rows or event.changes_rows)
+    )
 
 
 def _is_in(epoch: Epoch, event: Event, earlier: Epoch) -> bool:
@@ -62,6 +68,9 @@ def _is_in(epoch: Epoch, event: Event, earlier: Epoch) -> bool:
     number, time_ms, began_ms = event.sequence, event.time_ms, epoch.first[1]
     is_free, is_known_earlier = number not in epoch.entered, number in earlier.entered
     if time_ms >= began_ms > 0 or (is_free and number > earlier.top < epoch.top - DENSE_RUN):
+        return True
+    if number > earlier.top and time_ms and began_ms - time_ms > WRONG_CLOCK_MS:
+        # What began the epoch had a time far ahead.
         return True
     if not time_ms:
         return number < epoch.live_from or not is_known_earlier
@@ -72,7 +81,8 @@ def _is_in(epoch: Epoch, event: Event, earlier: Epoch) -> bool:
         is_nearer_here = not began_ms and earlier.top - DENSE_RUN < epoch.top
         return number <= earlier.top or (is_free and number < epoch.top) or is_nearer_here
     is_bootstrap_row = epoch.is_bootstrapping_at(number) and not event.changes_rows
-    return is_bootstrap_row and (is_free if is_known_earlier else number > earlier.top)
+    is_nearer_here = number - epoch.top <= max(DENSE_RUN, earlier.top - number)
+    return is_bootstrap_row and is_nearer_here and (is_free if is_known_earlier else number > earlier.top)
 
 
 def corrected(query: Query, frontier: Frontier, position: Position) -> Position:
@@ -93,9 +103,14 @@ def shows_reset(query: Query, record: Record, arrival: Arrival, frontier: Fronti
     is_latest = change.time_ms > record.latest_ms
     if corrected(query, frontier, position) != position:
         return True
+    if not change.time_ms and position.epoch < max(frontier.newest, newest.epoch):
+        return change.sequence < frontier.epoch(position.epoch + 1).live_from
     if position.epoch < newest.epoch:
         # Another replica has seen a reset that our frontier does not know of yet.
-        return newest.epoch not in frontier.epochs and (is_latest or 0 < newest.time_ms <= change.time_ms)
+        is_near = change.sequence <= newest.sequence + DENSE_RUN
+        return newest.epoch not in frontier.epochs and (
+            0 < newest.time_ms <= change.time_ms or (is_latest and is_near)
+        )
     has_unusable_time = not change.time_ms or epoch.latest_ms - change.time_ms > WRONG_CLOCK_MS
     if has_unusable_time and arrival.standing == "entered" and not record.memory.may_have_forgotten(position):
         # Its record would know it, so two events have this number.
@@ -111,12 +126,14 @@ def shows_reset(query: Query, record: Record, arrival: Arrival, frontier: Fronti
         return False
 
     # It has no higher number than the key's newest change, and yet the latest time.
-    if 2 * change.sequence <= newest.sequence - DENSE_RUN or change.sequence == newest.sequence:
-        return change.whole or change.sequence < newest.sequence
+    if change.sequence == newest.sequence:
+        return change.whole
     following = next((entry.change for entry in record.waiting if entry.position > position), None)
     if following and following.before and same_row(following.before, change.after, query.ignored):
         # The sources of a join can have different clocks.
         return False
+    if 2 * change.sequence + DENSE_RUN <= newest.sequence:
+        return True
     if (
         change.whole
         and frontier.is_dense()

@@ -61,7 +61,10 @@ class SharedFrontier:
 
     def could_be_another_epochs(self, event: Event) -> bool:
         epoch = self.view.epoch(epochs.place(self.view, event))
-        return event.sequence in epoch.entered or (epoch.is_live and event.sequence < epoch.top)
+        is_passed = (
+            epoch.is_live and event.sequence < epoch.top and not epoch.is_bootstrapping_at(event.sequence)
+        )
+        return is_passed or event.sequence in epoch.entered
 
     def standing(self, epoch: int, event: Event) -> Standing:
         return self._entered.standing(epoch, event.sequence) if event.whole else "new"
