@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
+from itertools import pairwise
 
 from tests.simulation.configurations import MAIN, OTHER_APP
 from tests.simulation.deliveries import acknowledged, first_delivered
@@ -76,11 +77,20 @@ class Case:
             return "messages around a reset overtook each other, and the numbers could not show the reset"
         if not self.deliveries.is_dense_and_in_time and self.deliveries.time_ahead_was_overtaken:
             return "a message whose time is far ahead was overtaken, and so looked like a reset"
+        if self.source.stream == NO_SEQUENCE and self._has_odd_time_in_disorder():
+            return "without a sequence, a change with an odd time was overtaken, or came after a missing one"
         values = [change.after for change in self._changes]
         has_lost = any(not change.was_sent for change in self._changes)
         if self.source.stream == NO_SEQUENCE and has_lost and len(set(values)) < len(values):
             return "without a sequence, the changes behind a lost one chained in another order"
         return None
+
+    def _has_odd_time_in_disorder(self):
+        messages = [change.message for change in self._changes if change.message]
+        has_odd_time = any(later.time_ms < earlier.time_ms for earlier, later in pairwise(messages))
+        return has_odd_time and (
+            len(self._sent) < len(self._changes) or self.deliveries.came_in_disorder(messages)
+        )
 
     def _check_convergence(self):
         last = self._changes[-1]

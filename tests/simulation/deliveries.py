@@ -1,6 +1,7 @@
 """What the transport did with one query's messages. Every excuse for a change out of place comes from here."""
 
 from functools import cached_property
+from itertools import pairwise
 
 from tests.simulation.broker import ACKNOWLEDGED, CUT_OFF, UNAVAILABLE
 from tests.simulation.source import DENSE, Change, short_time
@@ -72,6 +73,9 @@ class Deliveries:
             and self._overtaken[each] < self._entered(each)
             for each in self._source.messages
         )
+
+    def came_in_disorder(self, messages):
+        return any(self._reached(earlier) > first_delivered(later) for earlier, later in pairwise(messages))
 
     def why_late(self, change):
         """The excuse for not applying this change in its place, or None if it has none."""

@@ -53,14 +53,12 @@ def _begins_epoch(frontier: Frontier, event: Event) -> bool:
             and (number < epoch.lowest - 1 or epoch.has_changed_rows)
             and number <= epoch.lowest
         )
-    is_far_back = 2 * number + DENSE_RUN <= epoch.top or not event.whole
     # Among the numbers that we have seen, a time that leaps ahead is more likely a wrong one.
-    is_believed = number <= epoch.lowest or (
-        2 * number + DENSE_RUN <= epoch.top and event.time_ms - epoch.latest_ms < WRONG_CLOCK_MS
-    )
-    return (
-        is_far_back and is_believed and epoch.latest_ms > 0 and (epoch.has_changed_rows or event.changes_rows)
-    )
+    is_among_seen = number > epoch.lowest
+    if is_among_seen and event.time_ms - epoch.latest_ms > WRONG_CLOCK_MS:
+        return False
+    is_far_back = 2 * number + DENSE_RUN <= epoch.top or not (event.whole or is_among_seen)
+    return is_far_back and epoch.latest_ms > 0 and (epoch.has_changed_rows or event.changes_rows)
 
 
 def _is_in(epoch: Epoch, event: Event, earlier: Epoch) -> bool:
@@ -122,7 +120,8 @@ def shows_reset(query: Query, record: Record, arrival: Arrival, frontier: Fronti
             and epoch.is_bootstrapping_at(change.sequence)
             and epoch.bootstraps[-1] > record.latest_ms
         )
-    if position[:2] > newest[:2] or not is_latest:
+    # The results of Drasi's timers have old times, so being later than one of those says nothing.
+    if position[:2] > newest[:2] or not is_latest or not 0 < record.latest_ms <= newest.time_ms:
         return False
 
     # It has no higher number than the key's newest change, and yet the latest time.

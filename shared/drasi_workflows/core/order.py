@@ -103,6 +103,8 @@ def classify(query: Query, record: Record, subject: Arrival | Waiting, moment: M
     is_behind_hole = between.missing > 0 and not (chained and between == _ONE_MISSING)
     may_be_in_snapshot = not chained and _may_predate_snapshot(query, record, change)
     if not (is_behind_hole or between.unknown or may_be_in_snapshot):
+        if chained and position.epoch > record.position.epoch and not has_settled:
+            return Verdict.SETTLING
         return Verdict.DUE if between.given_up or between.missing else Verdict.PROVEN
     if _has_waited(record, moment.overdue):
         is_stale = not chained and _is_stale(query, record, change, position, frontier)
@@ -152,6 +154,8 @@ def index_of_next(query: Query, record: Record) -> int:
     changes = [entry.change for entry in with_content if entry.change]
     index = next((i for i, change in enumerate(changes) if chains(query, record, change)), 0)
     is_tie = index > 0 and waiting[index].position == waiting[0].position
+    if index and not first.sequence and changes[index].time_ms - changes[index - 1].time_ms > WRONG_CLOCK_MS:
+        return index
     if not (index or first.sequence):
         # Behind a gap, the chain begins with the change that follows no other.
         afters = [change.after for change in changes]
@@ -178,10 +182,13 @@ def _is_stale(query: Query, record: Record, change: Change, position: Position, 
     """For a change that still does not chain when its wait is over: is it older than the row after all?"""
     if position == record.position or (record.snapshot and change.time_ms <= record.snapshot.taken_ms):
         return True
-    # It comes from before a reset that we never saw if it is far ahead of the epoch's first event, yet older.
-    first_number, first_ms = frontier.epoch(position.epoch).first
-    is_older = 0 < change.time_ms < min(first_ms, record.position.time_ms) - query.clock_skew_ms
-    return is_older and change.before is not None and change.sequence > 2 * first_number + DENSE_RUN
+    # It comes from before a reset that we never saw if it is far ahead of the epoch's events, yet older than them.
+    epoch, before_it = frontier.epoch(position.epoch), (change.sequence - DENSE_RUN, change.sequence)
+    is_far_ahead = change.sequence > 2 * epoch.first[0] + DENSE_RUN and before_it in epoch.entered.lacking(
+        *before_it
+    )
+    is_older = 0 < change.time_ms < min(epoch.first[1], record.position.time_ms) - query.clock_skew_ms
+    return is_far_ahead and is_older and change.before is not None
 
 
 def _is_reconciled(query: Query, record: Record, change: Change, *, chained: bool) -> bool:

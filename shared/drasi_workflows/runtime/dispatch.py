@@ -95,12 +95,15 @@ class Dispatcher:
     async def _catch_up(self, event: Event, frontier: SharedFrontier) -> None:
         if not event.sequence:
             return
-        if not event.time_ms and event.changes and frontier.could_be_another_epochs(event):
+        if frontier.is_stale_for(event):
+            await frontier.refresh()
+        if not event.time_ms and event.changes:
             # A new bootstrap's add looks just like one of the last. Only the signal before it tells them apart.
-            await asyncio.sleep(settle_seconds(self._queries[event.query or ""]))
-            await frontier.refresh()
-        elif frontier.is_stale_for(event):
-            await frontier.refresh()
+            seconds = settle_seconds(self._queries[event.query or ""])
+            deadline = stopwatch() + seconds
+            while frontier.could_be_another_epochs(event) and stopwatch() < deadline:
+                await asyncio.sleep(seconds / 4)
+                await frontier.refresh()
 
     def _delivery(self, query: Query, change: Change, message: Message, placed: PlacedEvent) -> Delivery:
         stopwatches, transport = self._services.stopwatches[query.id, "order"], message.transport

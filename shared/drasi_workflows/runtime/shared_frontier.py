@@ -4,6 +4,7 @@ import asyncio
 import random
 from collections.abc import Callable
 from contextlib import suppress
+from math import inf
 
 import msgspec
 
@@ -23,6 +24,7 @@ _FRESH_SECONDS = 0.2
 _LONGEST_WAIT_SECONDS = 2
 _FEW_EVENTS = 4
 _SPARSE_SPANS = 8
+_HOLES_FILL_SECONDS = 3
 _MAX_RUNS_TIMED = 4096
 
 
@@ -47,7 +49,8 @@ class SharedFrontier:
         self._listeners: dict[Callable[[], None], tuple[Position, Position, int]] = {}
         self._waiters: list[tuple[int, asyncio.Future[None]]] = []
         """Each waits for a sync that stores its version."""
-        self._began_at = self._read_at = float("-inf")
+        self._began_at = self._read_at = -inf
+        self._many_holes_since = inf
         self._task: asyncio.Task[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
 
@@ -57,7 +60,8 @@ class SharedFrontier:
         """Whether what other replicas have entered could change how this event is placed or when it is due."""
         top = self.view.epoch(self.view.newest).top
         is_next = event.sequence == top + 1 if event.whole else event.sequence >= top
-        return not (is_next or self._is_sparse) and stopwatch() - self._read_at > _FRESH_SECONDS
+        fresh_seconds = _SPARSE_SYNC_SECONDS if self._is_sparse else _FRESH_SECONDS
+        return not is_next and stopwatch() - self._read_at > fresh_seconds
 
     def could_be_another_epochs(self, event: Event) -> bool:
         epoch = self.view.epoch(epochs.place(self.view, event))
@@ -221,7 +225,10 @@ class SharedFrontier:
                 document = error.document
             self._read_at = stopwatch()
             spans = len(self.view.epoch(self.view.newest).entered.bounds) // 2
-            self._is_sparse = spans > _SPARSE_SPANS and not self.view.is_dense()
+            has_many_holes = spans > _SPARSE_SPANS and not self.view.is_dense()
+            # At a stream's start, most holes are only what other replicas have not stored yet.
+            self._many_holes_since = min(self._many_holes_since, self._read_at) if has_many_holes else inf
+            self._is_sparse = self._read_at - self._many_holes_since > _HOLES_FILL_SECONDS
             if (version := self._version) == self._stored_version:
                 return
             text = codec.encode(_Stored(codec.FORMAT, self._entered))
