@@ -4,10 +4,12 @@ import asyncio
 
 import pytest
 
+from drasi_workflows.core import commands
+from drasi_workflows.core.record import Snapshot
 from drasi_workflows.operations.retry import retry
 from tests.support import virtual_time
 from tests.support.messages import EPOCH_MS, document, history, packed, row, signal, unpacked
-from tests.support.planned import Bench
+from tests.support.planned import FIRST, Bench, outcomes
 from tests.support.virtual_time import in_virtual_time
 
 V = [row(1, version) for version in range(10)]
@@ -129,3 +131,66 @@ async def test_a_clock_that_steps_back_lengthens_no_wait():
         step_ms += HOUR_MS
     assert await work < 6
     assert bench.seen == [[0, 2]]
+
+
+@in_virtual_time
+async def test_a_change_that_is_in_flight_when_a_bootstrap_begins_stays_before_it():
+    bench = Bench(document())
+    await bench.warm_up()
+    await bench.deliver(packed(FIRST, None, V[0]))
+    bootstrap = [signal(1, "bootstrapStarted", time_ms=LATER), packed(2, None, V[2], time_ms=0)]
+    assert await bench.deliver(packed(FIRST + 1, V[0], V[1]), *bootstrap) < 1
+    assert bench.seen == [[0, 1, 2]]
+
+
+@pytest.mark.parametrize("whole", [True, False])
+@pytest.mark.parametrize("first", [1, 5000])
+@in_virtual_time
+async def test_a_backlog_that_spans_a_reset_keeps_its_order_in_run_and_in_plan(first, whole):
+    rows = [None, V[0], V[1], V[0], V[1], V[2], None]
+    places = [(first + n, EPOCH_MS + n) for n in range(3)] + [
+        (1 + n, EPOCH_MS + 2 * HOUR_MS + n) for n in range(3)
+    ]
+    bodies = [
+        packed(n, *rows[i : i + 2], time_ms=time_ms, partial=not whole)
+        for i, (n, time_ms) in enumerate(places)
+    ]
+    bench = Bench(document())
+    await bench.deliver(*bodies)
+    assert (bench.seen, bench.engine.runs[0].state) == ([[0, 1, 0, 1, 2]], "TERMINATED")
+    assert [payload["v"] for _, payload in outcomes(document(), *reversed(bodies))] == [0, 1, 0, 1, 2, 2]
+
+
+@in_virtual_time
+async def test_a_history_of_many_bootstraps_can_be_replayed():
+    bench, bodies = Bench(document()), []
+    for epoch in range(10):
+        began = EPOCH_MS + epoch * 60_000
+        bodies += [
+            signal(1, "bootstrapStarted", time_ms=began),
+            packed(2, None, row(1, 2 * epoch), time_ms=0),
+        ]
+        bodies += [packed(3, row(1, 2 * epoch), row(1, 2 * epoch + 1), time_ms=began + 10)]
+    await bench.one_by_one(*bodies, *bodies)
+    assert (bench.seen, set(bench.causes)) == ([list(range(20))], {"duplicate"})
+
+
+@in_virtual_time
+async def test_a_bootstrap_after_a_reconcile_still_updates_a_changed_row():
+    bench = Bench(document())
+    await bench.one_by_one(signal(1, "bootstrapStarted", time_ms=EPOCH_MS), packed(2, None, V[0]))
+    snapshot = Snapshot(900, EPOCH_MS + 1000)
+    await bench.reaction.command(
+        bench.query, "1", lambda record: commands.take_row(bench.query, record, V[1], snapshot, adopt=False)
+    )
+    await bench.one_by_one(signal(1, "bootstrapStarted", time_ms=LATER), packed(2, None, V[2], time_ms=0))
+    assert bench.seen == [[0, 1, 2]]
+
+
+@pytest.mark.parametrize("time_ms", [0, EPOCH_MS + 5])
+@in_virtual_time
+async def test_an_unpacked_bootstrap_of_an_unchanged_row_parks_nothing(time_ms):
+    bench = Bench(document())
+    await bench.one_by_one(unpacked(EPOCH_MS, None, V[0]), unpacked(EPOCH_MS + 5, V[0], V[1]))
+    assert await bench.deliver(unpacked(time_ms, None, V[1])) < 1
+    assert bench.causes == ["unchanged"]

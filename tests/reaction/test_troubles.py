@@ -6,14 +6,15 @@ import json
 import pytest
 
 from drasi_workflows.core import actions
-from drasi_workflows.errors import Unavailable, Unclear
+from drasi_workflows.errors import RetryLater, Unavailable, Unclear
 from drasi_workflows.operations.explain import explain
 from drasi_workflows.operations.forget import forget
 from drasi_workflows.operations.reconcile import Reconciler, Remedies
 from drasi_workflows.operations.result_set import read_result_set
 from drasi_workflows.operations.retry import retry
+from drasi_workflows.runtime.redelivery import NATIVE_TOPIC, holds_up_stream
 from drasi_workflows.transports.pump import pump
-from tests.support.fakes import FakeConnection, FakeEngine
+from tests.support.fakes import CountingState, FakeConnection, FakeEngine
 from tests.support.messages import EPOCH_MS, document, history, packed, row
 from tests.support.planned import Bench
 from tests.support.virtual_time import in_virtual_time
@@ -185,3 +186,50 @@ async def test_a_dead_app_with_600_changes_does_not_hold_up_another_querys_row(h
     await asyncio.wait_for(finished.wait(), 600)
     work.cancel()
     assert max(waits) < 2
+
+
+@in_virtual_time
+async def test_a_key_that_the_store_cannot_serve_is_handed_back_and_holds_up_no_stream():
+    bench, (add, first, second) = Bench(document()), history(*V[:3])
+    await bench.deliver(add)
+    (sick,) = (key for key in bench.state.stored if "record" in key)
+    read = bench.state.read
+
+    async def failing_for_one(keys):
+        if sick in keys:
+            raise Unavailable("its key is gone")
+        return await read(keys)
+
+    bench.state.read = failing_for_one
+    with pytest.raises(RetryLater) as handed_back:
+        await asyncio.wait_for(bench.reaction.handle(first, transport=NATIVE_TOPIC), 5)
+    assert not holds_up_stream(handed_back.value) and await bench.parked() == []
+    bench.state.read = read
+    await bench.one_by_one(second, first)
+    assert bench.seen == [[0, 1, 2]]
+
+
+@in_virtual_time
+async def test_a_lease_does_not_run_out_while_its_owner_cannot_reach_the_store():
+    bench, (add, first, second) = Bench(document(), FakeConnection(CountingState())), history(*V[:3])
+    await bench.deliver(add)
+    raise_event = bench.engine.raise_event
+
+    async def then_the_store_fails(*call):
+        bench.engine.raise_event = raise_event
+        await raise_event(*call)
+        await asyncio.sleep(0.5)
+        bench.state.down = True
+        asyncio.get_running_loop().call_later(30, setattr, bench.state, "down", False)
+
+    bench.engine.raise_event = then_the_store_fails
+    await asyncio.gather(bench.deliver(first), Bench(document(), bench.connection).deliver(second))
+    assert bench.seen == [[0, 1, 2]]
+
+
+@in_virtual_time
+async def test_a_closed_reaction_hands_back_whatever_it_is_given():
+    bench = Bench(document())
+    await bench.reaction.close()
+    with pytest.raises(RetryLater, match="stopping"):
+        await bench.reaction.handle(packed(1))

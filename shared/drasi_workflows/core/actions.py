@@ -73,7 +73,8 @@ def act_on_first_update(query: Query, record: Record, update: Change) -> None:
         return act(query, record, update)
     planned = len(record.steps)
     act(query, record, replace(update, before=None))
-    for start in record.steps[planned:]:
+    calls = [step for step in record.steps[planned:] if isinstance(step, Start | Raise)]
+    for start in {step.target.instance: step for step in reversed(calls)}.values():
         if isinstance(start, Start) and query.starts[start.target.role].by_key:
             raises = [action for action in query.actions["updated"] if action.kind == "RaiseEvent"]
             steps = [step for action in raises for step in steps_for(query, record, action, update)]

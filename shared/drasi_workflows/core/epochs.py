@@ -121,7 +121,8 @@ def shows_reset(query: Query, record: Record, arrival: Arrival, frontier: Fronti
             and epoch.bootstraps[-1] > record.latest_ms
         )
     # The results of Drasi's timers have old times, so being later than one of those says nothing.
-    if position[:2] > newest[:2] or not is_latest or not 0 < record.latest_ms <= newest.time_ms:
+    earliest_ms = max(1, record.latest_ms, epoch.first[1] if change.sequence > epoch.first[0] + 1 else 0)
+    if position[:2] > newest[:2] or not is_latest or newest.time_ms < earliest_ms:
         return False
 
     # It has no higher number than the key's newest change, and yet the latest time.

@@ -97,7 +97,7 @@ class Dispatcher:
             return
         if frontier.is_stale_for(event):
             await frontier.refresh()
-        if not event.time_ms and event.changes:
+        if not event.time_ms and event.changes and not event.changes_rows:
             # A new bootstrap's add looks just like one of the last. Only the signal before it tells them apart.
             seconds = settle_seconds(self._queries[event.query or ""])
             deadline = stopwatch() + seconds

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from math import inf
 
@@ -10,6 +11,7 @@ from drasi_workflows.timing import stopwatch
 _TRY_SECONDS = 0.1
 # Other replicas hold messages too, and need a moment to enter them.
 _CALM_SECONDS = 1
+_LOOK_SECONDS = 1
 
 
 class Outage:
@@ -18,6 +20,7 @@ class Outage:
     def __init__(self) -> None:
         self.calm_until = -inf
         """No wait for a missing change counts as having begun before this time."""
+        self._looked_at = self._worked_at = -inf
         self._line: deque[asyncio.Future[None]] = deque()
         self._timer: asyncio.TimerHandle | None = None
 
@@ -31,6 +34,15 @@ class Outage:
         with suppress(TimeoutError):
             async with asyncio.timeout_at(deadline if deadline < inf else None):
                 await go
+
+    async def has_worked_since(self, time: float, can_write: Callable[[], Awaitable[bool]]) -> bool:
+        """If so, and a key's call still fails, the trouble is that key's alone. It looks only now and then."""
+        if stopwatch() - self._looked_at >= _LOOK_SECONDS:
+            self._looked_at = stopwatch()
+            if await can_write():
+                self._worked_at = stopwatch()
+                self.end()
+        return self._worked_at > time
 
     def end(self) -> None:
         """Call it when a call that had failed succeeds."""

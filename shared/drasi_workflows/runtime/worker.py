@@ -57,7 +57,6 @@ _SERIAL_PATIENCE_SECONDS = 0.1
 _HOLE_PATIENCE_SECONDS = 0.5
 _LONGEST_HOLD_SECONDS = 5
 _CROWD = 8
-_ROUNDS_BEFORE_DOUBT = 3
 _SICK_KEY_PAUSE_SECONDS = 2
 
 _NOT_READY = "This row's workflow is not ready: it is busy, still ending, or held by MaxStartsPerSecond."
@@ -94,7 +93,6 @@ class Worker:
         """Why it is to let go of its lease, and hand back what it has."""
         self._outage: Unavailable | None = None
         """While its calls to the store fail."""
-        self._failed_rounds = 0
         self._store_served_others = False
         self._vanished: Vanished | None = None
         self._alarm = Alarm()
@@ -145,7 +143,7 @@ class Worker:
             self._frontier.ride_along()
         record, effects = await self._executor.advance(lambda record: self._gather(record, failure))
         if self._outage:
-            self._outage, self._failed_rounds, self._store_served_others = None, 0, False
+            self._outage, self._store_served_others = None, False
             self._services.outage.end()
             for message in mailbox.messages():
                 message.stop_keeping()
@@ -304,7 +302,7 @@ class Worker:
         if self._services.is_closing and not (self._call or self._executor.result):
             return await self._stop(outage)
         telemetry.warn_now_and_then(str(outage))
-        self._outage, self._failed_rounds = outage, self._failed_rounds + 1
+        self._outage, failed_at = outage, stopwatch()
         self._mailbox.has_news = True
         self._mailbox.refuse_requests(outage)
         if self._store_served_others:
@@ -316,11 +314,10 @@ class Worker:
             for message in self._mailbox.messages():
                 message.keep_during(outage)
             await self._services.outage.wait_to_try_again()
-        # Each look costs a call, so a long outage is looked into only now and then.
-        if self._services.ledger and (
-            self._store_served_others or self._failed_rounds % _ROUNDS_BEFORE_DOUBT == 0
-        ):
-            self._store_served_others = await self._services.ledger.can_write()
+            if self._services.ledger:
+                self._store_served_others = await self._services.outage.has_worked_since(
+                    failed_at, self._services.ledger.can_write
+                )
         return None
 
     async def _stop(self, error: DrasiWorkflowsError, reason_to_park: str | None = None) -> None:
