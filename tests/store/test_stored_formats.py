@@ -12,17 +12,20 @@ from drasi_workflows.operations.retry import retry
 from drasi_workflows.store import codec
 from drasi_workflows.store.documents import Document
 from tests.support.fakes import Run
-from tests.support.messages import document, history, row
+from tests.support.messages import EPOCH_MS, document, history, packed, row, signal
 from tests.support.planned import Bench
 from tests.support.virtual_time import in_virtual_time
 
-FIXTURE = json.loads((Path(__file__).parents[1] / "fixtures" / "ledger-v1.json").read_text())
+FIXTURE, FIXTURE_2 = (
+    json.loads((Path(__file__).parents[1] / "fixtures" / f"ledger-v{version}.json").read_text())
+    for version in (1, 2)
+)
 
 
-def opened():
-    bench = Bench(FIXTURE["configuration"])
-    bench.state.stored = {key: Stored(text, "from the fixture") for key, text in FIXTURE["state"].items()}
-    for instance, state in FIXTURE["instances"].items():
+def opened(fixture=FIXTURE):
+    bench = Bench(fixture["configuration"])
+    bench.state.stored = {key: Stored(text, "from the fixture") for key, text in fixture["state"].items()}
+    for instance, state in fixture["instances"].items():
         bench.engine.latest[instance] = Run(instance, "Follow", state=state, created_at="run 2")
     return bench
 
@@ -57,6 +60,29 @@ async def test_its_parked_entries_can_be_read_and_retried():
     bench.engine.latest["v1-parked"].state = "RUNNING"
     assert await retry(bench.reaction, step) == ("retried", None)
     assert seen(bench) == {"v1-parked": [1]}
+
+
+@in_virtual_time
+async def test_format_2_goes_on_with_its_frontier_and_its_waiting_held_and_parked_changes():
+    bench = opened(FIXTURE_2)
+    await bench.deliver(*(body.encode() for body in FIXTURE_2["applied"]))
+    assert set(bench.causes) == {"duplicate"} and seen(bench) == {}
+    await bench.deliver(*(body.encode() for body in FIXTURE_2["unacknowledged"]))
+    bench.engine.latest["v2-parked"].state = "RUNNING"
+    assert [await retry(bench.reaction, entry) for entry in await bench.parked()] == [("retried", None)]
+    assert seen(bench) == {"v2-waiting": [1, 0, 2], "v2-paused": [1], "v2-forgotten": [1], "v2-parked": [1]}
+    assert bench.engine.latest["v2-held"].state == "TERMINATED"
+
+
+@in_virtual_time
+async def test_a_bootstrap_may_be_the_first_thing_that_a_migrated_record_meets():
+    bench, changed = opened(), {"id": "live", "v": 7}
+    bootstrap = [
+        signal(1, "bootstrapStarted", time_ms=EPOCH_MS + 60_000),
+        packed(2, None, changed, time_ms=0),
+    ]
+    await bench.one_by_one(*bootstrap, *(body.encode() for body in FIXTURE["applied"]))
+    assert seen(bench) == {"v1-live": [7]}
 
 
 def test_a_large_row_stands_in_its_record_once_and_comes_back_everywhere():

@@ -98,6 +98,8 @@ def shows_reset(query: Query, record: Record, arrival: Arrival, frontier: Fronti
     change, epoch = arrival.change, frontier.epoch(arrival.epoch)
     position = Position(arrival.epoch, change.sequence, change.time_ms)
     newest = max(record.position, record.waiting[-1].position) if record.waiting else record.position
+    if arrival.standing == "new" and position[:2] > newest[:2] and position.epoch == frontier.newest:
+        return False
     is_latest = change.time_ms > record.latest_ms
     if corrected(query, frontier, position) != position:
         return True

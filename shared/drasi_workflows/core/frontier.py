@@ -33,6 +33,9 @@ class Between(NamedTuple):
     given_up: bool = False
 
 
+_NOTHING_MISSING = Between()
+
+
 class Epoch(Struct, omit_defaults=True, gc=False):
     """The stream from one reset to the next."""
 
@@ -138,6 +141,11 @@ class Frontier(Struct, gc=False):
         return "given up" if epoch.lowest < number < epoch.given_up_below else "new"
 
     def between(self, start: Position, end: Position) -> Between:
+        if (
+            start.epoch == end.epoch
+            and self.epoch(end.epoch).entered.span_start(end.sequence) <= start.sequence + 1
+        ):
+            return _NOTHING_MISSING
         missing, unknown, given_up = 0, end.epoch not in self.epochs, False
         for number, epoch in self.epochs.items():
             if not start.epoch <= number <= end.epoch:

@@ -140,7 +140,7 @@ class _Machine:
         reason = _SKIPS.get(verdict)
         if verdict is Verdict.LATE and before and after and is_unchanged(before, after, self.query.ignored):
             reason = reasons.UNCHANGED
-        if verdict is not Verdict.REPLAYED and not record.memory.has(change.id, late=True):
+        if verdict is not Verdict.REPLAYED and not record.memory.has(change.id):
             record.memory.add(change.id, record.position, late=reason is None)
         if reason:
             self._report(Skip(change=change, reason=reason), noted=verdict is not Verdict.REPLAYED)
@@ -203,7 +203,7 @@ class _Machine:
         """Until there are steps to do. It begins no more once the handler's own changes are finished."""
         record, in_hand = self.record, self.moment.in_hand
         while not record.steps and (record.waiting or record.held):
-            if record.unfinished_ids().isdisjoint(in_hand):
+            if in_hand.keys().isdisjoint(record.unfinished_ids()):
                 return None
             obstacle = self._apply_batch()
             self._fit_waiting()

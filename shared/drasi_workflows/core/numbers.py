@@ -18,6 +18,9 @@ class Numbers(Struct, array_like=True, gc=False):
         return bisect_right(self.bounds, number) % 2 == 1
 
     def add(self, first: int, end: int) -> None:
+        if self.bounds and self.bounds[-1] == first:
+            self.bounds[-1] = end
+            return
         left, right = bisect_left(self.bounds, first), bisect_right(self.bounds, end)
         # A bound that falls inside a span, or touches one, is swallowed by it.
         self.bounds[left:right] = [first] * (left % 2 == 0) + [end] * (right % 2 == 0)

@@ -57,14 +57,12 @@ def classify(query: Query, record: Record, subject: Arrival | Waiting, moment: M
     change, frontier, memory = subject.change, moment.frontier, record.memory
     assert change
     position = position_of(record, subject) if isinstance(subject, Arrival) else subject.position
-    is_before, chained = position < record.position, chains(query, record, change)
+    is_before = position < record.position
 
     # Has it been here before?
     if isinstance(subject, Arrival):
         if memory.has(change.id):
-            return Verdict.DUPLICATE
-        if memory.has(change.id, late=True):
-            return Verdict.LATE
+            return Verdict.LATE if memory.was_late(change.id) else Verdict.DUPLICATE
         if change.sequence and epochs.shows_reset(query, record, subject, frontier):
             return Verdict.MISPLACED
         is_older = is_before or (
@@ -78,16 +76,17 @@ def classify(query: Query, record: Record, subject: Arrival | Waiting, moment: M
             return Verdict.NEW
 
     # Does the row hold it already?
+    chained = chains(query, record, change)
     if record.snapshot and _is_reconciled(query, record, change, chained=chained):
         return Verdict.RECONCILED
     if position == record.position and record.last_was_second_add and change.after is None and not chained:
         return Verdict.OTHER_HALF
-    is_same_add = (
-        change.before is None and not chained and same_row(change.after, record.latest_row, query.ignored)
-    )
-    is_long_before = position.time_ms < record.position.time_ms - WRONG_CLOCK_MS
-    if is_same_add and not change.sequence and (position == record.position or is_long_before):
-        return Verdict.UNCHANGED
+    if not (chained or change.sequence or change.before) and same_row(
+        change.after, record.latest_row, query.ignored
+    ):
+        is_long_before = position.time_ms < record.position.time_ms - WRONG_CLOCK_MS
+        if is_long_before or position == record.position:
+            return Verdict.UNCHANGED
 
     # Is it older than the row? Without a sequence only its time says so, and a time can be wrong.
     if is_before and change.sequence:

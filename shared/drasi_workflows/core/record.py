@@ -113,9 +113,11 @@ class Memory(Struct, omit_defaults=True, gc=False):
             self.older_page, self.page, self.page_since = self.page, "", position
         self.page += ("!" if late else " ") + id[:_ID_LENGTH]
 
-    def has(self, id: str, *, late: bool = False) -> bool:
-        entry = ("!" if late else " ") + id[:_ID_LENGTH]
-        return entry in self.page or entry in self.older_page
+    def has(self, id: str) -> bool:
+        return id[:_ID_LENGTH] in self.page or id[:_ID_LENGTH] in self.older_page
+
+    def was_late(self, id: str) -> bool:
+        return f"!{id[:_ID_LENGTH]}" in self.older_page + self.page
 
 
 class Record(Struct, omit_defaults=True, gc=False):

@@ -11,13 +11,15 @@ from drasi_workflows.timing import stopwatch
 _MAX_WATCHED = 20_000
 _UNUSED_SECONDS = 1800
 _LONGEST_ROUND_SECONDS = 5
+_ROUNDS = 3
 
 
 @dataclass(slots=True)
 class _Watch:
     since: float
     looked_at: float
-    ran_out_at: float | None = None
+    rounds: int = 0
+    round_at: float = 0
 
 
 class Stopwatches:
@@ -54,15 +56,17 @@ class Stopwatches:
     def has_gone_round(self, name: Hashable, window_seconds: float, *, not_before: float) -> bool:
         """Call it at each delivery of a message. True once the window is over and the queue has gone round.
 
-        Time alone proves nothing, for we may have been down, or the queue long. So the message must come once
-        near the window's end and once more after that. All that was visible the first time has then come too.
+        Time alone proves nothing, for we may have been down, or the queue long. So the message must come three
+        times near the window's end. All that was visible the first time has then come too, even if this message
+        is on the queue twice.
         """
         if not (watch := self._watches.get(name)):
             return False
         now = watch.looked_at = stopwatch()
         round_seconds = min(window_seconds / 6, _LONGEST_ROUND_SECONDS)
-        if watch.ran_out_at is not None and watch.ran_out_at >= not_before:
-            return now - watch.ran_out_at >= round_seconds
-        if now - watch.since >= window_seconds - round_seconds:
-            watch.ran_out_at = now
-        return False
+        if watch.rounds and watch.round_at < not_before:
+            watch.rounds = 0
+        began_at = watch.round_at if watch.rounds else watch.since + window_seconds - _ROUNDS * round_seconds
+        if now - began_at >= round_seconds:
+            watch.rounds, watch.round_at = watch.rounds + 1, now
+        return watch.rounds >= _ROUNDS

@@ -184,7 +184,7 @@ class Worker:
             overdue={arrival.change.id for each, arrival in arrivals if each.is_overdue},
         )
         if record.lease and record.lease.owner != self._name:
-            # It is seen to run out twice, since its owner may only just have got through an outage.
+            # It must be seen to run out more than once, since its owner may only just have got through an outage.
             leases, lease = self._stopwatches("lease"), (self._key, record.lease, record.progress)
             leases.start(lease, now)
             moment.lease_is_dead = leases.has_gone_round(
