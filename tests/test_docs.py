@@ -75,6 +75,11 @@ def test_the_template_is_the_one_that_errors_give_and_what_it_renders_is_underst
     assert outcomes(document(), *bodies) == [("start", {"id": 1}), ("terminate", {"id": 1})]
 
 
+def test_the_messages_written_by_hand_start_a_workflow_and_signal_it():
+    bodies = block("docs/inputs.md", "jsonl").encode().splitlines()
+    assert outcomes(document(), *bodies) == [("start", row(1, 0)), ("raise", row(1, 1))]
+
+
 def test_the_library_example_starts_a_workflow(stack, name, tmp_path):
     (tmp_path / "reaction.yaml").write_text(str(document(name)))
     command = [sys.executable, "-c", block("docs/inputs.md", "python")]

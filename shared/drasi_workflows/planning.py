@@ -83,6 +83,8 @@ def _in_likely_order(query: Query, events: list[Event]) -> list[Event]:
     """So that a reset shows at its first event. A bootstrap's rows can only go by their order in the input."""
     if any(event.begins_bootstrap or not event.time_ms for event in events):
         return events
+    if not all(event.sequence for event in events):
+        return sorted(events, key=attrgetter("time_ms"))
     by_number = sorted(events, key=attrgetter("sequence", "time_ms"))
     has_reset = any(
         later.time_ms < earlier.time_ms - query.clock_skew_ms

@@ -194,3 +194,30 @@ async def test_an_unpacked_bootstrap_of_an_unchanged_row_parks_nothing(time_ms):
     await bench.one_by_one(unpacked(EPOCH_MS, None, V[0]), unpacked(EPOCH_MS + 5, V[0], V[1]))
     assert await bench.deliver(unpacked(time_ms, None, V[1])) < 1
     assert bench.causes == ["unchanged"]
+
+
+@pytest.mark.parametrize("is_warm", [False, True])
+@in_virtual_time
+async def test_several_bootstraps_in_one_backlog_keep_their_order(is_warm):
+    bench, bodies = Bench(document()), []
+    if is_warm:
+        await bench.warm_up()
+        await asyncio.sleep(1)
+    for epoch, (added, updated) in enumerate([(0, 1), (0, 2), (3, None)], 1):
+        began = EPOCH_MS + epoch * 60_000
+        bodies += [signal(1, "bootstrapStarted", time_ms=began), packed(2, None, V[added], time_ms=0)]
+        bodies += [signal(3, "bootstrapCompleted", time_ms=began + 5)]
+        bodies += [packed(4, V[added], V[updated], time_ms=began + 10)] if updated else []
+    assert await bench.deliver(*bodies) < 1
+    assert bench.seen == [[0, 1, 0, 2, 3]]
+    assert [payload["v"] for _, payload in outcomes(document(), *bodies)] == [0, 1, 0, 2, 3]
+
+
+@pytest.mark.parametrize("together", [False, True])
+@in_virtual_time
+async def test_a_second_file_that_uses_the_same_numbers_and_times_again_goes_on(together):
+    bench, first = Bench(document()), history(*V[:3])
+    await bench.deliver(*first)
+    await (bench.deliver if together else bench.one_by_one)(packed(1, V[2], V[3]), packed(2, V[3], V[4]))
+    await bench.one_by_one(*first, packed(3, V[4], None))
+    assert (bench.seen, bench.engine.runs[0].state) == ([[0, 1, 2, 3, 4]], "TERMINATED")

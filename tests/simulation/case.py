@@ -66,6 +66,8 @@ class Case:
         if any(entry.cause == "doubt" for entry in self._parked):
             return "an exact repeat within one millisecond is parked as doubt"
         between = self._changes[self._changes.index(twin) - 1]
+        if any(entry.cause == "late" and _holds(entry, between) for entry in self._parked):
+            return "the change that sets an exact repeat apart from a duplicate is parked as late"
         if max(first_delivered(twin.message), first_delivered(twin.twin_of.message)) < acknowledged(
             between.message
         ):

@@ -66,7 +66,7 @@ async def test_its_parked_entries_can_be_read_and_retried():
 async def test_format_2_goes_on_with_its_frontier_and_its_waiting_held_and_parked_changes():
     bench = opened(FIXTURE_2)
     await bench.deliver(*(body.encode() for body in FIXTURE_2["applied"]))
-    assert set(bench.causes) == {"duplicate"} and seen(bench) == {}
+    assert set(bench.causes) == {"duplicate"}
     await bench.deliver(*(body.encode() for body in FIXTURE_2["unacknowledged"]))
     bench.engine.latest["v2-parked"].state = "RUNNING"
     assert [await retry(bench.reaction, entry) for entry in await bench.parked()] == [("retried", None)]

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from drasi_workflows.changes.change import Change, digest
 from drasi_workflows.changes.formats.event import Event
 from drasi_workflows.config import Query
-from drasi_workflows.core.frontier import DENSE_RUN, Epoch, Frontier
+from drasi_workflows.core.frontier import DENSE_RUN, MOST_IN_FLIGHT, Epoch, Frontier
 from drasi_workflows.core.record import WRONG_CLOCK_MS, Position, Record
 from drasi_workflows.core.signals import Arrival
 from drasi_workflows.rows import same_row
@@ -87,7 +87,7 @@ def corrected(query: Query, frontier: Frontier, position: Position) -> Position:
     """The position in the epoch that its time has since turned out to lie in."""
     while position.sequence and (later := frontier.epochs.get(position.epoch + 1)):
         is_within = 0 < later.first[1] <= position.time_ms <= later.latest_ms + query.clock_skew_ms
-        if not (is_within and position.sequence <= later.top + DENSE_RUN):
+        if later.repeats_times or not (is_within and position.sequence <= later.top + DENSE_RUN):
             break
         position = position._replace(epoch=position.epoch + 1)
     return position
@@ -103,7 +103,10 @@ def shows_reset(query: Query, record: Record, arrival: Arrival, frontier: Fronti
     is_latest = change.time_ms > record.latest_ms
     if corrected(query, frontier, position) != position:
         return True
+    is_reused = arrival.standing == "entered" and not record.memory.may_have_forgotten(position)
     if not change.time_ms and position.epoch < max(frontier.newest, newest.epoch):
+        if not is_reused and epoch.is_bootstrapping_at(change.sequence):
+            return False
         return change.sequence < frontier.epoch(position.epoch + 1).live_from
     if position.epoch < newest.epoch:
         # Another replica has seen a reset that our frontier does not know of yet.
@@ -111,10 +114,13 @@ def shows_reset(query: Query, record: Record, arrival: Arrival, frontier: Fronti
         return newest.epoch not in frontier.epochs and (
             0 < newest.time_ms <= change.time_ms or (is_latest and is_near)
         )
-    has_unusable_time = not change.time_ms or epoch.latest_ms - change.time_ms > WRONG_CLOCK_MS
-    if has_unusable_time and arrival.standing == "entered" and not record.memory.may_have_forgotten(position):
-        # Its record would know it, so two events have this number.
-        return not 0 < change.time_ms < record.position.time_ms or record.has_wrong_clock(change.time_ms)
+    if is_reused:
+        # Its record would know it, so two events have this number. Their times could not say which came second.
+        if not change.time_ms or epoch.latest_ms - change.time_ms > WRONG_CLOCK_MS:
+            return not 0 < change.time_ms < record.position.time_ms or record.has_wrong_clock(change.time_ms)
+        is_next = same_row(change.before, record.row, query.ignored) or position.epoch < frontier.newest
+        if is_next and position[:2] <= newest[:2]:
+            return True
     if not change.time_ms:
         # A row of a bootstrap that began after the record's changes.
         return (
@@ -139,7 +145,7 @@ def shows_reset(query: Query, record: Record, arrival: Arrival, frontier: Fronti
     if (
         change.whole
         and frontier.is_dense()
-        and newest.sequence <= epoch.top
+        and newest.sequence <= epoch.top + MOST_IN_FLIGHT
         and change.sequence > epoch.lowest
     ):
         return False

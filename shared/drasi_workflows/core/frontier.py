@@ -17,7 +17,8 @@ Standing = Literal["new", "entered", "given up"]
 DENSE_RUN = 32
 _CONVINCING_RUN = 1000
 _SPARSE_HOLES = 3
-_FIRST_NUMBERS = 1024
+MOST_IN_FLIGHT = 1024
+"""How far, roughly, one number can be ahead of another that is still on its way."""
 _MAX_SPANS = 2048
 _MAX_EPOCHS = 8
 _NO_END = 2**63 - 1
@@ -52,6 +53,8 @@ class Epoch(Struct, omit_defaults=True, gc=False):
     """The first number after the last bootstrap's rows. Those may carry any time, or none."""
     has_changed_rows: bool = False
     """Whether it has had an update or a delete."""
+    repeats_times: bool = False
+    """Whether it began at a time that the epoch before had passed, so that times cannot tell the two apart."""
 
     @property
     def lowest(self) -> int:
@@ -84,6 +87,7 @@ class Epoch(Struct, omit_defaults=True, gc=False):
         self.top, self.latest_ms = max(self.top, other.top), max(self.latest_ms, other.latest_ms)
         self.first = min(self.first, other.first)
         self.has_changed_rows = self.has_changed_rows or other.has_changed_rows
+        self.repeats_times = self.repeats_times or other.repeats_times
         self._note_bootstraps(other.bootstraps, other.live_from)
         self._shrink()
 
@@ -121,6 +125,10 @@ class Frontier(Struct, gc=False):
         return self.epochs.get(number) or Epoch()
 
     def note(self, epoch: int, event: Event) -> None:
+        if epoch not in self.epochs and event.sequence in (earlier := self.epoch(epoch - 1)).entered:
+            self._epoch_to_edit(epoch).repeats_times = (
+                0 < event.time_ms <= earlier.latest_ms and not event.begins_bootstrap
+            )
         self._epoch_to_edit(epoch).note(event)
 
     def merge(self, other: "Frontier") -> None:
@@ -157,7 +165,7 @@ class Frontier(Struct, gc=False):
                 first, last = epoch.lowest, epoch.top
             given_up = given_up or any(epoch.entered.lacking(first, min(last, epoch.given_up_below)))
             # After a reset we were listening, so the numbers before the first that was seen are holes too.
-            is_seen_from_start = epoch.lowest <= min(_FIRST_NUMBERS, self.epoch(number - 1).top // 2)
+            is_seen_from_start = epoch.lowest <= min(MOST_IN_FLIGHT, self.epoch(number - 1).top // 2)
             for low, high in epoch.entered.lacking(max(first, epoch.given_up_below), last):
                 if (low < epoch.lowest and not is_seen_from_start) or high == _NO_END:
                     unknown = True

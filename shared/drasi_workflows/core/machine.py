@@ -61,6 +61,7 @@ class _Machine:
         self.record = record
         self.moment = moment
         self.effects: list[Effect] = []
+        self._saw_reset = False
 
     def run(self, inputs: Iterable[Input]) -> list[Effect]:
         record, command, may_work = self.record, None, self.moment.may_work
@@ -85,7 +86,7 @@ class _Machine:
         self._report_skips()
         obstacle = None
         # After a reset has shown, other waiting changes may turn out to be misplaced too.
-        if may_work and not record.steps and not any(isinstance(each, Misplaced) for each in self.effects):
+        if may_work and not record.steps and not self._saw_reset:
             if command:
                 self._obey(command)
             else:
@@ -124,7 +125,10 @@ class _Machine:
             entry = Waiting(change.id, order.position_of(record, arrival), arrived_ms, change)
             insort(record.waiting, entry, key=attrgetter("position"))
             record.latest_ms = max(record.latest_ms, change.time_ms)
-        elif verdict is Verdict.MISPLACED:
+        elif verdict is Verdict.MISPLACED or (
+            verdict is Verdict.LATE and self._saw_reset and not record.memory.has(change.id)
+        ):
+            self._saw_reset = True
             self.effects.append(Misplaced(change.id, max(arrival.epoch + 1, record.position.epoch)))
         elif verdict is Verdict.DUPLICATE:
             # A note would cost a plain duplicate a write.

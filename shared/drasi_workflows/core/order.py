@@ -8,7 +8,7 @@ from drasi_workflows.changes.change import Change, digest
 from drasi_workflows.config import Query
 from drasi_workflows.core import epochs
 from drasi_workflows.core.frontier import DENSE_RUN, Between, Frontier
-from drasi_workflows.core.record import WRONG_CLOCK_MS, Position, Record, Waiting
+from drasi_workflows.core.record import BEGINNING, WRONG_CLOCK_MS, Position, Record, Waiting
 from drasi_workflows.core.signals import Arrival, Moment
 from drasi_workflows.rows import Row, same_row
 
@@ -94,7 +94,8 @@ def classify(query: Query, record: Record, subject: Arrival | Waiting, moment: M
     has_settled = _has_waited(record, moment.settled)
     if is_before and not record.has_wrong_clock(change.time_ms):
         # The results of Drasi's timers carry the time of an older change.
-        is_next = chained and change.time_ms > record.late_until_ms and not _lies_in_gap(record, position)
+        was_missed = any(BEGINNING < gap.start < position < gap.end for gap in record.gaps)
+        is_next = chained and change.time_ms > record.late_until_ms and not was_missed
         return Verdict.SETTLING if not has_settled else Verdict.DUE if is_next else Verdict.LATE
 
     # Does the frontier know? A row needs two changes to leave its value and return, so one number cannot hide that.
@@ -163,14 +164,15 @@ def index_of_next(query: Query, record: Record) -> int:
 
 
 def _is_one_chain(query: Query, changes: list[Change], start: int) -> bool:
-    """Whether all follow from the one at `start`. If they lead round in a circle, one may as well be missing."""
+    """Whether all follow from the one at `start`. A circle could begin anywhere, so it must also end later."""
     rest = list(changes)
     last = rest.pop(start)
     while following := next(
         (each for each in rest if same_row(each.before, last.after, query.ignored)), None
     ):
         rest.remove(last := following)
-    return not rest and not same_row(last.after, changes[start].before, query.ignored)
+    is_circle = same_row(last.after, changes[start].before, query.ignored)
+    return not rest and (not is_circle or last.time_ms > changes[start].time_ms)
 
 
 def _lies_in_gap(record: Record, position: Position) -> bool:

@@ -63,8 +63,8 @@ _NOT_READY = "This row's workflow is not ready: it is busy, still ending, or hel
 STOPPING = "The handler is stopping."
 _WAITING_FOR: dict[Obstacle, str] = {
     "lease": "Another handler is still working on this row.",
-    "hole": "An earlier message of this query has not arrived yet.",
-    "gap": "An earlier change of this row has not arrived yet.",
+    "hole": "An earlier message of this query has not arrived yet. ReorderWindow limits the wait.",
+    "gap": "An earlier change of this row has not arrived yet. ReorderWindow limits the wait.",
     "content": "An earlier change of this row has not come round again yet.",
     "held": "This row's change is held by Debounce or DeleteGrace.",
 }
