@@ -82,9 +82,9 @@ class Case:
         if self.source.stream == NO_SEQUENCE and self._has_odd_time_in_disorder():
             return "without a sequence, a change with an odd time was overtaken, or came after a missing one"
         values = [change.after for change in self._changes]
-        has_lost = any(not change.was_sent for change in self._changes)
+        has_lost = any(not change.was_sent or self.deliveries.why_late(change) for change in self._changes)
         if self.source.stream == NO_SEQUENCE and has_lost and len(set(values)) < len(values):
-            return "without a sequence, the changes behind a lost one chained in another order"
+            return "without a sequence, the changes behind a missing one chained in another order"
         return None
 
     def _has_odd_time_in_disorder(self):

@@ -108,12 +108,6 @@ def shows_reset(query: Query, record: Record, arrival: Arrival, frontier: Fronti
         if not is_reused and epoch.is_bootstrapping_at(change.sequence):
             return False
         return change.sequence < frontier.epoch(position.epoch + 1).live_from
-    if position.epoch < newest.epoch:
-        # Another replica has seen a reset that our frontier does not know of yet.
-        is_near = change.sequence <= newest.sequence + DENSE_RUN
-        return newest.epoch not in frontier.epochs and (
-            0 < newest.time_ms <= change.time_ms or (is_latest and is_near)
-        )
     if is_reused:
         # Its record would know it, so two events have this number. Their times could not say which came second.
         if not change.time_ms or epoch.latest_ms - change.time_ms > WRONG_CLOCK_MS:
@@ -121,6 +115,15 @@ def shows_reset(query: Query, record: Record, arrival: Arrival, frontier: Fronti
         is_next = same_row(change.before, record.row, query.ignored) or position.epoch < frontier.newest
         if is_next and position[:2] <= newest[:2]:
             return True
+    if position.epoch < newest.epoch:
+        if change.sequence > newest.sequence and newest.time_ms - change.time_ms > WRONG_CLOCK_MS:
+            # A time far ahead has passed for a reset. The row's later changes must follow it there.
+            return not record.memory.may_have_forgotten(position) and change.sequence >= epoch.top
+        # It may have been placed before this replica knew of the reset.
+        is_near = change.sequence <= newest.sequence + DENSE_RUN
+        if later := frontier.epochs.get(newest.epoch):
+            return is_near and is_latest and 0 < later.first[1] <= change.time_ms
+        return 0 < newest.time_ms <= change.time_ms or (is_near and is_latest)
     if not change.time_ms:
         # A row of a bootstrap that began after the record's changes.
         return (

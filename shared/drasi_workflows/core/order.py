@@ -2,7 +2,7 @@
 
 from collections.abc import Container
 from enum import Enum, auto
-from itertools import islice, takewhile
+from itertools import islice, pairwise, takewhile
 
 from drasi_workflows.changes.change import Change, digest
 from drasi_workflows.config import Query
@@ -165,6 +165,9 @@ def index_of_next(query: Query, record: Record) -> int:
 
 def _is_one_chain(query: Query, changes: list[Change], start: int) -> bool:
     """Whether all follow from the one at `start`. A circle could begin anywhere, so it must also end later."""
+    if all(same_row(later.before, earlier.after, query.ignored) for earlier, later in pairwise(changes)):
+        # They chain in the order of their times too, so it is the one before them that is missing.
+        return False
     rest = list(changes)
     last = rest.pop(start)
     while following := next(
