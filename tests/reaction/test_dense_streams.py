@@ -106,7 +106,8 @@ async def test_large_changes_that_their_record_has_no_room_for_keep_their_place(
         with pytest.raises(RetryLater):
             await bench.reaction.handle(update)
     bench.engine.latest["test-1"].is_paused = False
-    await bench.deliver(*reversed(updates))
+    # The last one chains on from all that the record has room for, and comes long before the others.
+    await asyncio.gather(bench.deliver(*updates[-2:]), after(5, bench.deliver(*reversed(updates[:-2]))))
     assert bench.seen == [[version % 2 for version in range(41)]]
 
 

@@ -221,3 +221,19 @@ async def test_a_second_file_that_uses_the_same_numbers_and_times_again_goes_on(
     await (bench.deliver if together else bench.one_by_one)(packed(1, V[2], V[3]), packed(2, V[3], V[4]))
     await bench.one_by_one(*first, packed(3, V[4], None))
     assert (bench.seen, bench.engine.runs[0].state) == ([[0, 1, 2, 3, 4]], "TERMINATED")
+
+
+@pytest.mark.parametrize(("has_signal", "expected"), [(True, [0, 1, 2, 3]), (False, [0, 1, 3])])
+@in_virtual_time
+async def test_a_change_from_before_a_reset_that_was_taken_for_the_newest_does_not_freeze_its_row(
+    has_signal, expected
+):
+    bench = Bench(document())
+    first = signal(1, "bootstrapStarted" if has_signal else "running", time_ms=LATER)
+    await bench.one_by_one(
+        first, packed(2, None, V[0], time_ms=LATER + 1), packed(9000, V[0], V[1], time_ms=EPOCH_MS)
+    )
+    await bench.one_by_one(
+        packed(3, V[0], V[2], time_ms=LATER + HOUR_MS), packed(4, V[2], V[3], time_ms=LATER + HOUR_MS + 1)
+    )
+    assert bench.seen[0][-1] == 3 and set(expected) <= set(bench.seen[0])

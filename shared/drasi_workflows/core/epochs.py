@@ -131,9 +131,7 @@ def shows_reset(query: Query, record: Record, arrival: Arrival, frontier: Fronti
             and epoch.is_bootstrapping_at(change.sequence)
             and epoch.bootstraps[-1] > record.latest_ms
         )
-    # The results of Drasi's timers have old times, so being later than one of those says nothing.
-    earliest_ms = max(1, record.latest_ms, epoch.first[1] if change.sequence > epoch.first[0] + 1 else 0)
-    if position[:2] > newest[:2] or not is_latest or newest.time_ms < earliest_ms:
+    if position[:2] > newest[:2] or not is_latest or _may_be_timers_result(record, newest, epoch, change):
         return False
 
     # It has no higher number than the key's newest change, and yet the latest time.
@@ -156,6 +154,19 @@ def shows_reset(query: Query, record: Record, arrival: Arrival, frontier: Fronti
     return (
         is_clearly_later or change.sequence <= DENSE_RUN or same_row(change.before, record.row, query.ignored)
     )
+
+
+def _may_be_timers_result(record: Record, newest: Position, epoch: Epoch, change: Change) -> bool:
+    """Those have old times, so being later than one says nothing.
+
+    So has a change from before a reset that was taken for the newest. Its number would freeze the row, so the
+    benefit of the doubt ends with a bootstrap after it, or with the first change that it has made late.
+    """
+    has_made_one_late = newest == record.position and record.late_until_ms == newest.time_ms
+    if has_made_one_late or 0 < newest.time_ms < min(epoch.bootstraps, default=0):
+        return False
+    began_ms = epoch.first[1] if change.sequence > epoch.first[0] + 1 else 0
+    return newest.time_ms < max(1, record.latest_ms, began_ms)
 
 
 def with_own_id(arrival: Arrival, record: Record, frontier: Frontier) -> Change:
