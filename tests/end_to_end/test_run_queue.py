@@ -79,7 +79,9 @@ async def test_a_message_that_is_handed_back_returns_ever_later(stack, queue, na
     assert len(queue) == 1
 
 
-def test_in_an_outage_of_dapr_it_keeps_what_it_has_takes_no_more_and_is_not_ready(dapr, queue, name, config):
+def test_in_an_outage_of_dapr_it_hands_back_what_it_has_takes_no_more_and_is_not_ready(
+    dapr, queue, name, config
+):
     port = free_port()
     add, update, last = history(*(rows := [row(1), row(1, 1), row(1, 2)]))
     with Stack(dapr) as stack, consumer(config, queue, stack.env, "--health-port", port) as run:
@@ -95,7 +97,8 @@ def test_in_an_outage_of_dapr_it_keeps_what_it_has_takes_no_more_and_is_not_read
         assert (status_of(port, "/healthz"), status_of(port, "/readyz")) == (200, 503)
         run.wait_for("Not taking messages")
         queue.send([last])
-        assert (len(queue), [message.dequeue_count for message in queue.visible()]) == (2, [0])
+        wait_until(lambda: len(queue.visible()) == 2, "both messages to lie on the queue")
+        assert min(message.dequeue_count for message in queue.visible()) == 0
 
         stack.sidecar.process.start()
         queue.wait_until_empty()

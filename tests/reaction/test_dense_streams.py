@@ -123,7 +123,7 @@ async def test_a_change_whose_message_never_comes_again_does_not_freeze_its_row(
 
 
 @pytest.mark.parametrize("step", [1, 5])
-@pytest.mark.parametrize("transport", [SERVICE_BUS, STORAGE_QUEUE])
+@pytest.mark.parametrize("transport", [SERVICE_BUS, FUNCTIONS_QUEUE])
 @in_virtual_time
 async def test_what_comes_during_an_outage_of_the_store_is_applied_before_what_comes_after_it(
     transport, step
@@ -154,6 +154,26 @@ async def test_changes_that_were_handed_back_in_an_outage_are_still_not_overtake
             await bench.reaction.handle(body)
     bench.state.down = False
     await bench.one_by_one(to_2, to_1, to_0)
+    assert bench.seen == [[0, 1, 0, 2]]
+
+
+@in_virtual_time
+async def test_a_replica_that_alone_is_cut_off_hands_its_messages_to_the_others_in_time():
+    bench, (add, to_1, to_0, to_2) = await warm(), values(0, 1, 0, 2)
+    await bench.deliver(add)
+    own_way = CountingState()
+    own_way.stored = bench.state.stored
+    cut_off = Bench(document(), FakeConnection(own_way, bench.engine))
+    await cut_off.reaction.check()
+    own_way.down = True
+
+    async def passed_on(body):
+        with pytest.raises(RetryLater):
+            await cut_off.reaction.handle(body, transport=STORAGE_QUEUE)
+        await after(10, bench.deliver(body, transport=STORAGE_QUEUE))
+
+    work = asyncio.gather(passed_on(to_1), passed_on(to_0), bench.deliver(to_2, transport=STORAGE_QUEUE))
+    await asyncio.wait_for(work, 60)
     assert bench.seen == [[0, 1, 0, 2]]
 
 

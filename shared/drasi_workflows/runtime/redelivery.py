@@ -12,7 +12,11 @@ class Transport:
     hides_seconds: float = 20
     """The longest that a message stays out of sight after its consumer has died."""
     holds_seconds: float = 2
-    """How long `handle` may keep a message while the state store is down."""
+    """How long `handle` may keep a message while the state store is down.
+
+    Perhaps only our own sidecar is, so other replicas must get the message well before they would give it up.
+    Its changes stay with us all the same, and are entered first when the store is back.
+    """
     serial: bool = False
     """Whether nothing more is sent until the message is answered."""
     direct: bool = False
@@ -26,7 +30,7 @@ class Transport:
 
 LIBRARY = Transport()
 FILES = Transport()
-STORAGE_QUEUE = Transport(hides_seconds=20, holds_seconds=float("inf"))
+STORAGE_QUEUE = Transport(hides_seconds=20, holds_seconds=2)
 # Four minutes are short of every plan's function timeout, and of the five for which a Service Bus lock is renewed.
 FUNCTIONS_QUEUE = Transport(hides_seconds=600, holds_seconds=240)
 SERVICE_BUS = Transport(hides_seconds=300, holds_seconds=240)

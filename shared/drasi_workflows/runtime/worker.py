@@ -298,7 +298,7 @@ class Worker:
     # Trouble.
 
     async def _sit_out(self, outage: Unavailable) -> None:
-        """Later messages would overtake those that were handed back, so they stay while the store is down."""
+        """Later changes must not overtake these, so they stay while the store is down, even if their messages go."""
         if self._services.is_closing and not (self._call or self._executor.result):
             return await self._stop(outage)
         telemetry.warn_now_and_then(str(outage))
