@@ -38,13 +38,14 @@ class Case:
         ]
         self._sightings = [world.workflows.sightings[source.query, key, name] for name in oracle.workflows]
         self.was_forgotten = (source.query, key) == (MAIN, world.operator.forgotten)
+        self.can_be_judged = not (self.was_forgotten and world.operator.erased_unseen)
         is_busy = "busy workflow" in world.scenario.faults and key == BUSY_KEY
         self._is_held_up = source.query == OTHER_APP or is_busy
         self.is_calm = world.scenario.is_calm and not world.crashes and not self._is_held_up
 
     def check(self):
         """Returns the excuses that the key needs. Raises Breach."""
-        if self.was_forgotten and self.world.operator.erased_unseen:
+        if not self.can_be_judged:
             return {"forget erased an entry before it could be listed"}
         try:
             late, excuses = self._late_changes()

@@ -71,7 +71,7 @@ def _breaches_of_keys(world, source, deliveries, counts):
         groups = ["keys of large messages"] if key in MANY_KEYS else ["keys"]
         if groups == ["keys"]:
             groups += ["keys of dense streams in time"] * (
-                deliveries.is_dense_and_in_time and not source.epoch
+                deliveries.is_dense_and_in_time and not source.epoch and case.can_be_judged
             )
             groups += ["keys with Debounce or DeleteGrace"] * world.scenario.holds_changes
         counts.update(groups)

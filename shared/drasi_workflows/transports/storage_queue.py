@@ -94,6 +94,7 @@ class QueueConsumer:
             page = await anext(pages.by_page(), None)
             messages = [message async for message in page] if page else []
         except Unavailable as error:
+            self._dapr_answers = False
             warn_now_and_then(f"Not taking messages: {error}")
             return 0
         except AzureError as error:
