@@ -19,7 +19,8 @@ MAX_BATCH = 200
 """The most envelopes that a sender may put in one raise."""
 DIGEST_LENGTH = 11
 
-Kind = Literal["message", "reply", "action", "rpc", "cancel", "nudge"]
+Kind = Literal["message", "reply", "action", "rpc", "cancel", "nudge", "event"]
+"""An `event` is a plain Dapr event. The workflow puts it in an envelope itself, as it arrives."""
 Envelope = dict[str, Any]
 
 

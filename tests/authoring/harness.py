@@ -13,6 +13,7 @@ from dapr.conf import settings
 from dapr.ext.workflow import DaprWorkflowClient, RetryPolicy, WorkflowRuntime
 
 from drasi_workflows.authoring import Client, Closed, Workflows
+from drasi_workflows.authoring.connection import blocking
 from drasi_workflows.envelope import INBOX_EVENT
 from drasi_workflows.local import component, wait_until
 
@@ -116,7 +117,12 @@ class Kit:
         return ending.error
 
     def raise_raw(self, instance_id, body):
-        self.sdk.raise_workflow_event(instance_id, INBOX_EVENT, data=body)
+        self.raise_event(instance_id, INBOX_EVENT, body)
+
+    def raise_event(self, instance_id, name, data):
+        """The SDK's own client would drop a falsy value."""
+        engine = self.client.connection.within(PATIENCE_SECONDS)
+        blocking(engine.raise_event(instance_id, name, json.dumps(data).encode()))
 
     def await_status(self, instance_id, status):
         wait_until(lambda: self.client.describe(instance_id).status == status, f"the status {status!r}")

@@ -1,10 +1,11 @@
 """The workflows whose histories are in histories/. Never change them: add new ones.
 
-`python -m tests.authoring.recorded <release>` records every turn that Dapr gives them, and their answers.
+`python -m tests.authoring.recorded <file name> <story>` records every turn that Dapr gives them, and their answers.
 """
 
 import json
 import sys
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from unittest import mock
@@ -15,6 +16,7 @@ from google.protobuf.json_format import MessageToDict
 from drasi_workflows.authoring import (
     AnyOf,
     Channel,
+    Closed,
     Machine,
     Timer,
     Topic,
@@ -58,7 +60,35 @@ class Tally(Machine):
         flow.post("amount", amount)
 
 
+def listener(flow):
+    for _ in range(2):
+        yield from flow.call("work", (yield from flow.receive("Changed")).data)
+
+
+def idler(flow):
+    flow.status = "idle"
+    yield from flow.sleep(timedelta(hours=1))
+
+
+def mistyped(_, count: int) -> int:
+    return f"{count} of them"
+
+
+def careless(flow, label: str = "default"):
+    """Each line did something else up to 0.2.0."""
+    if flow.continued:
+        return
+    yield from flow.call("work", label)
+    yield from flow.call("work", (yield from flow.call(mistyped, "many")))
+    yield from flow.call("work", (yield from flow.child(idler, instance_id="idler")))
+    forgotten = flow.call("work", "forgotten")  # noqa: F841
+    flow.continue_as_new()
+
+
 def register(workflows):
+    workflows.activity(mistyped)
+    for function in (listener, idler, careless):
+        workflows.workflow(function)
     workflows.subscribe(TOPIC)
     workflows.workflow(timeout=timedelta(days=1))(order)
     workflows.machine(history_steps=4)(Tally)
@@ -74,7 +104,7 @@ def answer(results):
     return {"actions": actions, "status": json.loads(results.encoded_custom_status or "{}").get("status")}
 
 
-def _play(client):
+def order_and_tally(client):
     client.start(order, instance_id="order")
     client.send("order", "change", 1, id="change-1")
     client.resolve("order|approval", "yes", id="approval-1")
@@ -89,7 +119,25 @@ def _play(client):
     assert client.result("tally") == 6
 
 
-def record(release):
+def plain_event(client):
+    """Before 0.3.0 the workflow did not see the plain event, and took both messages."""
+    client.start(listener, instance_id="listener")
+    client.connection.dapr.raise_workflow_event("listener", "Changed", data="plain")
+    for n in range(2):
+        with suppress(Closed):
+            client.send("listener", "Changed", n, id=f"change-{n}")
+    client.result("listener")
+
+
+def mended_since(client):
+    plain_event(client)
+    client.start(careless, instance_id="careless")
+    wait_until(lambda: client.describe("idler").status, "the child")
+    client.cancel("idler", "from outside")
+    client.result("careless")
+
+
+def record(name, story):
     turns, execute = [], _OrchestrationExecutor.execute
 
     def recording(executor, instance_id, old, new, *more, **options):
@@ -109,10 +157,10 @@ def record(release):
         app.workflows.runtime.register_activity(lambda _, value: value, name="work")
         register(app.workflows)
         with app.running():
-            _play(app.client)
-    with (HISTORIES / f"{release}.jsonl").open("x") as file:
+            story(app.client)
+    with (HISTORIES / f"{name}.jsonl").open("x") as file:
         file.writelines(json.dumps(turn, separators=(",", ":")) + "\n" for turn in turns)
 
 
 if __name__ == "__main__":
-    record(sys.argv[1])
+    record(sys.argv[1], globals()[sys.argv[2]])

@@ -11,18 +11,42 @@ from drasi_workflows.authoring import Workflows, snapshot
 from drasi_workflows.errors import DrasiWorkflowsError
 from tests.authoring import recorded
 
+MENDED = recorded.HISTORIES / "0.2.0-mended-since.jsonl"
 
-@pytest.mark.parametrize("file", sorted(recorded.HISTORIES.iterdir()), ids=lambda path: path.stem)
-def test_every_recorded_turn_gets_the_same_answer_today(file):
+
+@pytest.fixture(scope="module")
+def answer_to():
     runtime = WorkflowRuntime()
     recorded.register(Workflows(runtime))
     registry = runtime._WorkflowRuntime__worker._registry
+
+    def answer_to(instance, old, new):
+        old, new = ([ParseDict(event, HistoryEvent()) for event in events] for events in (old, new))
+        return recorded.answer(
+            _OrchestrationExecutor(registry, logging.getLogger()).execute(instance, old, new)
+        )
+
+    return answer_to
+
+
+def turns(file):
     text = file.read_text()
     assert snapshot.MARK in text
-    for turn in map(json.loads, text.splitlines()):
-        old, new = ([ParseDict(event, HistoryEvent()) for event in turn[part]] for part in ("old", "new"))
-        results = _OrchestrationExecutor(registry, logging.getLogger()).execute(turn["instance"], old, new)
-        assert recorded.answer(results) == turn["answer"]
+    return map(json.loads, text.splitlines())
+
+
+@pytest.mark.parametrize(
+    "file", sorted({*recorded.HISTORIES.iterdir()} - {MENDED}), ids=lambda path: path.stem
+)
+def test_every_recorded_turn_gets_the_same_answer_today(file, answer_to):
+    for turn in turns(file):
+        assert answer_to(turn["instance"], turn["old"], turn["new"]) == turn["answer"]
+
+
+def test_what_an_instance_did_before_a_fault_was_mended_replays_as_it_happened(answer_to):
+    for turn in turns(MENDED):
+        past = turn["old"] + turn["new"]
+        assert answer_to(turn["instance"], past, [{"workflowStarted": {}}]) == turn["answer"]
 
 
 def test_a_snapshot_of_a_later_format_is_refused_with_advice():

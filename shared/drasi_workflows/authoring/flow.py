@@ -124,7 +124,7 @@ class Flow:
 
     def receive(self, name: str, *, timeout: waiting.Timeout = None) -> Steps[Message]:
         """Takes the oldest message of that name. After `timeout`, this raises `TimeoutError`."""
-        return (yield from self._mail(name, timeout)).take_message()
+        return (yield from self._mail(name, timeout)).take_message(name)
 
     def receive_all(
         self, name: str, *, limit: int | None = None, timeout: waiting.Timeout = None
@@ -133,7 +133,7 @@ class Flow:
         if limit is not None and limit < 1:
             raise ValueError("The limit of receive_all must be 1 or more. Leave it out to take all.")
         queue = yield from self._mail(name, timeout)
-        return [queue.take_message() for _ in range(min(len(queue), limit or len(queue)))]
+        return [queue.take_message(name) for _ in range(min(len(queue), limit or len(queue)))]
 
     def unread(self, name: str) -> int:
         """How many messages of that name wait."""

@@ -53,9 +53,9 @@ class Queue:
         self.bytes -= size
         return envelope  # type: ignore[no-any-return]
 
-    def take_message(self) -> Message:
+    def take_message(self, name: str) -> Message:
         envelope = self.take()
-        return Message(envelope["id"], envelope["name"], envelope.get("data"), envelope.get("meta") or {})
+        return Message(envelope["id"], name, envelope.get("data"), envelope.get("meta") or {})
 
     def withdraw_newest(self) -> None:
         self.bytes -= self.entries.pop()[0]
@@ -94,7 +94,16 @@ class Inbox:
         key = f"{kind}/{name}"
         if key not in self._queues:
             self._queues[key] = Queue([])
+            if kind == "message" and (early := self._queues.pop(f"event/{name.casefold()}", None)):
+                self._queues[key] = early
         return self._queues[key]
+
+    def queue_of_event(self, name: str) -> Queue:
+        """Dapr folds the letter case of an event's name. Until a queue is known that fits, it waits apart."""
+        for key, queue in self._queues.items():
+            if key.casefold() == f"message/{name}":
+                return queue
+        return self.queue(name, "event")
 
     def reopen(self, name: str) -> None:
         if name in self.closed:

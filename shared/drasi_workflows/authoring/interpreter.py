@@ -152,7 +152,7 @@ class MachineBody:
             )
         names = conditions.match(armed, inbox, scheduler.passed) or ()
         fired = [(each["timer"], each["at"] <= scheduler.passed) for each in timers]
-        return Results([inbox.queue(name).take_message() for name in names], fired)
+        return Results([inbox.queue(name).take_message(name) for name in names], fired)
 
     def _decide(self, state: State, flow: Flow, execution: Execution, results: Results) -> Steps[Decision]:
         returned = yield from self._invoke(state.execute, flow, execution, results)

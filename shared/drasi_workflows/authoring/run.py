@@ -8,12 +8,12 @@ from typing import Any
 
 from dapr.ext.workflow import DaprWorkflowContext, when_any
 
-from drasi_workflows.authoring import payloads
+from drasi_workflows.authoring import payloads, sdk
 from drasi_workflows.authoring.history import History
 from drasi_workflows.authoring.inbox import Inbox, is_envelope
 from drasi_workflows.authoring.replies import Replies, refusal
 from drasi_workflows.authoring.scheduler import Scheduler, Steps
-from drasi_workflows.envelope import INBOX_EVENT, STATUS_FIELD, Envelope
+from drasi_workflows.envelope import INBOX_EVENT, STATUS_FIELD, Envelope, envelope
 
 log = logging.getLogger("drasi_workflows.authoring")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -43,15 +43,22 @@ class Run:
         self.is_ending = False
         self.is_listening = True
         self.waiter: Any = None
-        self.handlers: dict[str, Callable[[Envelope, int], None]] = {"rpc": self._call}
+        self.handlers: dict[str, Callable[[Envelope, int], None]] = {"rpc": self._call, "event": self._event}
         """By kind of envelope, for all but plain messages."""
         self.answer: Callable[[Envelope], str] = _not_a_machine
         self.states: dict[str, Any] = {}
         """A machine's executions, by id."""
         self._request_id: str | None = saved.get("request")
         self._serial: int = saved.get("serial", 0)
+        self._rules: dict[str, bool] = {}
         self._timers: dict[int, Any] = {}
         self._warned_of_history = False
+        sdk.redirect_events(
+            context,
+            to=INBOX_EVENT,
+            rewrap=lambda name, data: [envelope("", "event", name, data)],
+            when=lambda: self.follows("plain-events"),
+        )
 
     def save(self) -> dict[str, Any]:
         return {
@@ -81,6 +88,15 @@ class Run:
         """Never the same twice for this instance id, even if the id is used again."""
         self._serial += 1
         return f"{self.origin:x}-{self._serial}"
+
+    def follows(self, rule: str) -> bool:
+        """False if this run met the rule's case under a release that lacked the rule. It must replay as it ran.
+
+        Ask only when the case arises, since Dapr records the question in the history.
+        """
+        if rule not in self._rules:
+            self._rules[rule] = self.context.is_patched(f"drasi.{rule}")
+        return self._rules[rule]
 
     def warn(self, text: str, *values: object) -> None:
         if not self.context.is_replaying:
@@ -120,23 +136,27 @@ class Run:
 
     def _accept(self, envelopes: list[Any]) -> None:
         inbox = self.inbox
-        sizes = [payloads.size(envelope) for envelope in envelopes]
+        sizes = [payloads.size(entry) for entry in envelopes]
         self.history.add_step(sum(sizes))
         inbox.senders.begin_raise()
-        for position, (envelope, size) in enumerate(zip(envelopes, sizes, strict=True)):
-            if not is_envelope(envelope):
+        for position, (entry, size) in enumerate(zip(envelopes, sizes, strict=True)):
+            if not is_envelope(entry):
                 inbox.malformed += 1
                 self.warn("skipped a malformed envelope. Send with Client, or build it with envelope().")
-            elif envelope["kind"] == "message":
-                if inbox.is_new(envelope["id"], envelope.get("sender")):
-                    inbox.queue(envelope["name"]).add(envelope, size)
+            elif entry["kind"] == "message":
+                if inbox.is_new(entry["id"], entry.get("sender")):
+                    inbox.queue(entry["name"]).add(entry, size)
             else:
                 # What came earlier in the list takes effect first, as if it had been raised on its own.
                 if position:
                     self.scheduler.settle()
                 if self.scheduler.root.done:
                     return
-                self.handlers[envelope["kind"]](envelope, size)
+                self.handlers[entry["kind"]](entry, size)
+
+    def _event(self, event: Envelope, size: int) -> None:
+        message = envelope(self.new_id(), "message", event["name"], event.get("data"))
+        self.inbox.queue_of_event(event["name"]).add(message, size)
 
     def _call(self, request: Envelope, _: int) -> None:
         id = request["id"]
