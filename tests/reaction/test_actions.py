@@ -196,7 +196,7 @@ async def test_an_engine_that_takes_events_without_answering_is_tried_one_call_a
     bench.engine.raise_event = without_answering
     await bench.deliver(*(packed(2 + key, row(key), row(key, 1)) for key in range(200)))
     assert {seen[-1] for seen in bench.seen} == {1}
-    assert sum(len(seen) - 2 for seen in bench.seen) <= CALLS_AT_ONCE + 6
+    assert sum(len(seen) - 2 for seen in bench.seen) <= CALLS_AT_ONCE + 2 * 6
 
 
 @in_virtual_time

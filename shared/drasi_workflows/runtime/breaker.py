@@ -1,4 +1,4 @@
-"""After a call with no definite answer, lets one call through at a time until one succeeds.
+"""After a call with no definite answer, lets calls through singly until one is answered.
 
 An engine in trouble takes events and then fails to say so, and each such raise is later repeated.
 """
@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from drasi_workflows.errors import Unavailable, Unclear
+from drasi_workflows.errors import DrasiWorkflowsError, RetryLater, Unavailable, Unclear
 
 T = TypeVar("T")
 
@@ -16,44 +16,45 @@ _TRIAL_SECONDS = 0.5
 
 class Breaker:
     def __init__(self) -> None:
-        self._doubt: Unclear | None = None
-        self._doubted: str | None = None
-        self._trial: asyncio.Future[None] | None = None
-        """Done when the one call that was let through has ended, or has taken too long to wait for."""
+        self._doubt = ""
+        self._suspects: set[str] = set()
+        """The instances whose calls got no definite answer, since any call last got one."""
+        self._trials: dict[bool, asyncio.Task[None]] = {}
+        """Each ends when the call that was let through has ended, or has taken too long to wait for.
+
+        Suspects have a trial of their own, so that those which hang by themselves hold up no other instance.
+        """
 
     @property
     def is_blocked(self) -> bool:
-        return self._trial is not None and self._trial.done()
+        return False in self._trials and self._trials[False].done()
 
     async def call(self, instance: str, call: Callable[[], Awaitable[T]]) -> T:
-        # An instance that hangs by itself must not be what all others wait for.
-        if not self._doubt or instance == self._doubted:
+        if not self._suspects:
             return await self._note(instance, call)
-        if self._trial:
-            await asyncio.shield(self._trial)
-            if self._doubt:
-                raise Unavailable(str(self._doubt))
+        is_suspect = instance in self._suspects
+        if trial := self._trials.get(is_suspect):
+            await asyncio.wait([trial])
+            if self._suspects:
+                raise Unavailable(self._doubt)
             return await self._note(instance, call)
-        loop = asyncio.get_running_loop()
-        trial = self._trial = loop.create_future()
-
-        def stop_waiting() -> None:
-            if not trial.done():
-                trial.set_result(None)
-
-        timer = loop.call_later(_TRIAL_SECONDS, stop_waiting)
+        self._trials[is_suspect] = asyncio.create_task(asyncio.sleep(_TRIAL_SECONDS))
         try:
             return await self._note(instance, call)
         finally:
-            self._trial = None
-            timer.cancel()
-            stop_waiting()
+            self._trials.pop(is_suspect).cancel()
 
     async def _note(self, instance: str, call: Callable[[], Awaitable[T]]) -> T:
         try:
             result = await call()
         except Unclear as error:
-            self._doubt, self._doubted = error, instance
+            self._doubt = str(error)
+            self._suspects.add(instance)
             raise
-        self._doubt = None
+        except DrasiWorkflowsError as error:
+            # A refusal is a definite answer too.
+            if not isinstance(error, RetryLater):
+                self._suspects.clear()
+            raise
+        self._suspects.clear()
         return result
