@@ -38,6 +38,17 @@ class AppUnavailable(Unavailable):
     """Only the calls to one workflow app fail. Other queries' messages can go on."""
 
 
+class RowUnavailable(Unavailable):
+    """The state store fails for one row's record, and serves the others."""
+
+
+class Stopping(RetryLater):
+    """The reaction is being closed."""
+
+    def __init__(self, reason: str = "The handler is stopping.") -> None:
+        super().__init__(reason)
+
+
 class LaterFormat(RetryLater):
     """A later release wrote a stored value, so a replica of that release must take the message."""
 

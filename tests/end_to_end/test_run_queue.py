@@ -60,7 +60,7 @@ def test_messages_drive_workflows_and_a_bad_one_is_parked_without_showing_its_co
 
 
 async def test_a_message_that_takes_longer_than_its_lease_is_delivered_once(stack, queue, name, monkeypatch):
-    monkeypatch.setattr(storage_queue, "LEASE_SECONDS", 2)
+    monkeypatch.setattr(storage_queue, "HIDDEN_SECONDS", 2)
     queue.send([packed(7, None, row(1))])
     async with consuming(stack.reaction(document(name, {"Settle": "5s"})), queue) as deliveries:
         await asyncio.to_thread(queue.wait_until_empty, 60)

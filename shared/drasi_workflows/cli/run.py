@@ -133,5 +133,6 @@ async def _serve(
                 await QueueConsumer(
                     reaction, await stack.enter_async_context(open_queue(queue)), in_flight
                 ).run()
-            await server.wait_for_dapr(reaction)
+            # A sidecar finishes starting only once its app listens, so this comes after `serving`.
+            await reaction.wait_for_dapr()
             await asyncio.Event().wait()

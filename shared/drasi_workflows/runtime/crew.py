@@ -4,18 +4,18 @@ A message with thousands of rows would need as many workers at once. So only som
 The others are entered by workers that do nothing else, and then wait in line with only their mailbox.
 """
 
-import asyncio
 from collections import OrderedDict, defaultdict
 from dataclasses import dataclass, field
 
 from drasi_workflows.config import Query, Route
 from drasi_workflows.dapr.sidecar import CALL_SECONDS
-from drasi_workflows.errors import AppUnavailable, RetryLater
+from drasi_workflows.errors import AppUnavailable, Stopping
 from drasi_workflows.runtime.caller import SILENT
 from drasi_workflows.runtime.in_flight import Delivery
 from drasi_workflows.runtime.mailbox import Mailbox, Request
 from drasi_workflows.runtime.services import Services
-from drasi_workflows.runtime.worker import STOPPING, Worker
+from drasi_workflows.runtime.worker import Worker
+from drasi_workflows.tasks import Tasks
 
 _WORKING_AT_ONCE = 1024
 _ENTERING_AT_ONCE = 512
@@ -38,7 +38,7 @@ class Crew:
         self._mailboxes: dict[_Key, Mailbox] = {}
         self._workers: dict[_Key, Worker] = {}
         self._lines: defaultdict[Route, _Lines] = defaultdict(_Lines)
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = Tasks()
 
     def offer(self, query: Query, row_key: str, work: Delivery | Request, *, is_bulk: bool = False) -> None:
         key, lines = (query.id, row_key), self._lines[query.route]
@@ -47,7 +47,7 @@ class Crew:
         mailbox.add(work)
         if worker := self._workers.get(key):
             worker.may_work = worker.may_work or not is_bulk
-            worker.wake(work.message if isinstance(work, Delivery) else None)
+            worker.wake()
             return
         lines.to_work.pop(key, None)
         if is_bulk:
@@ -62,14 +62,10 @@ class Crew:
         for lines in self._lines.values():
             for line in (lines.to_enter, lines.to_work):
                 while line:
-                    self._mailboxes.pop(line.popitem()[0]).refuse_all(RetryLater(STOPPING))
+                    self._mailboxes.pop(line.popitem()[0]).refuse_all(Stopping())
         for worker in self._workers.values():
             worker.wake()
-        if self._tasks:
-            await asyncio.wait(self._tasks, timeout=CALL_SECONDS + 2)
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._tasks.close(grace_seconds=CALL_SECONDS + 2)
 
     def _fill(self, route: Route) -> None:
         lines = self._lines[route]
@@ -85,9 +81,7 @@ class Crew:
         worker.may_work = may_work
         self._services.workers[query.route] += 1
         self._lines[query.route].entering += not may_work
-        task = asyncio.create_task(self._run(worker, query, key, is_entering=not may_work))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        self._tasks.start(self._run(worker, query, key, is_entering=not may_work))
 
     async def _run(self, worker: Worker, query: Query, key: _Key, *, is_entering: bool) -> None:
         lines = self._lines[query.route]

@@ -45,7 +45,11 @@ class Dispatcher:
         """Returns when the message can be acknowledged, or with the reason to hand it back."""
         message = Message(transport, parent)
         if self._services.ledger:
-            await self._enter_and_apply(intake, message)
+            self._services.outage.watch(message)
+            try:
+                await self._enter_and_apply(intake, message)
+            finally:
+                self._services.outage.stop_watching(message)
         else:
             await self._act_without_ledger(intake, message)
         return message.failure
@@ -53,6 +57,7 @@ class Dispatcher:
     async def command(
         self, query: Query, key: str, edit: Callable[[Record], object], span: telemetry.Span | None = None
     ) -> list[Decision]:
+        self._services.refuse_if_closing()
         request = Request(Command(edit), asyncio.get_running_loop().create_future(), span)
         self._crew.offer(query, key, request)
         if error := await request.answer:
@@ -68,7 +73,8 @@ class Dispatcher:
         events = [(event, frontiers[event.query]) for event in intake.events if event.query in frontiers]
         for event, frontier in events:
             await self._catch_up(event, frontier)
-        if self._services.outage.is_on and self._services.changes_in_hand > _MAX_KEPT_IN_OUTAGE:
+        self._services.refuse_if_closing()
+        if self._services.outage.error and self._services.changes_in_hand > _MAX_KEPT_IN_OUTAGE:
             raise Unavailable("The state store is down, and too many changes are waiting for it.")
         is_bulk = len(intake.changes) > _BULK_CHANGES
         # From here to the last offer nothing is awaited, so no later message can get to a worker first.
@@ -106,7 +112,7 @@ class Dispatcher:
                 await frontier.refresh()
 
     def _delivery(self, query: Query, change: Change, message: Message, placed: PlacedEvent) -> Delivery:
-        stopwatches, transport = self._services.stopwatches[query.id, "order"], message.transport
+        stopwatches, transport = self._services.waits[query.id].for_earlier_change, message.transport
         window_ms = (
             transport.reorder_window_ms if query.reorder_window_ms is None else query.reorder_window_ms
         )
@@ -156,6 +162,8 @@ class Dispatcher:
         for start in range(0, len(rejects), _PARKS_AT_ONCE):
             parks = map(self._services.park, rejects[start : start + _PARKS_AT_ONCE])
             for failure in await asyncio.gather(*parks, return_exceptions=True):
+                if isinstance(failure, Unavailable):
+                    self._services.outage.note(failure)
                 if isinstance(failure, DrasiWorkflowsError):
                     return failure
                 if failure:

@@ -28,7 +28,6 @@ class Message:
         self.answer: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.failure: DrasiWorkflowsError | None = None
         self._open_parts = 1
-        self._keeping: asyncio.TimerHandle | None = None
 
     def open_part(self) -> None:
         self._open_parts += 1
@@ -40,20 +39,8 @@ class Message:
         if not self._open_parts:
             self.answer_now()
 
-    def keep_during(self, outage: Unavailable) -> None:
-        """The store is down. The message stays for as long as its transport allows."""
-        if self._keeping is None and not self.answer.done() and self.transport.holds_seconds < float("inf"):
-            self._keeping = asyncio.get_running_loop().call_later(
-                self.transport.holds_seconds, self.answer_now, outage
-            )
-
-    def stop_keeping(self) -> None:
-        if self._keeping:
-            self._keeping.cancel()
-        self._keeping = None
-
     def answer_now(self, failure: DrasiWorkflowsError | None = None) -> None:
-        self.stop_keeping()
+        """With a failure, it is handed back although its parts go on."""
         if not self.answer.done():
             self.failure = failure or self.failure
             self.answer.set_result(None)

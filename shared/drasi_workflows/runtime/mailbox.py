@@ -13,7 +13,7 @@ from drasi_workflows.core.signals import Arrival, Command, Effect, Input, Mispla
 from drasi_workflows.core.steps import decision_of
 from drasi_workflows.decision import Decision
 from drasi_workflows.errors import DrasiWorkflowsError
-from drasi_workflows.runtime.in_flight import Delivery, Message
+from drasi_workflows.runtime.in_flight import Delivery
 from drasi_workflows.runtime.services import Services
 from drasi_workflows.timing import stopwatch
 
@@ -116,10 +116,8 @@ class Mailbox:
 
     def has_missed_for_good(self, id: str) -> bool:
         """Whether the queue has gone round, for a whole window, without bringing this change again."""
-        stopwatches, calm_until = (
-            self._services.stopwatches[self._query.id, "content"],
-            self._services.outage.calm_until,
-        )
+        stopwatches = self._services.waits[self._query.id].for_content
+        calm_until = self._services.outage.calm_until
         for delivery in self.deliveries.values():
             if not delivery.has_missed_content:
                 delivery.has_missed_content, name = True, (id, delivery.change.id)
@@ -147,14 +145,17 @@ class Mailbox:
 
     def acknowledge(self, delivery: Delivery) -> None:
         del self.deliveries[delivery.change.id]
-        self._services.stopwatches[self._query.id, "order"].stop(delivery.change.id)
+        self._services.waits[self._query.id].for_earlier_change.stop(delivery.change.id)
         self._answer(delivery, None)
         if delivery.copies:
             following = self.deliveries[delivery.change.id] = delivery.copies[0]
             following.copies, self.has_news = delivery.copies[1:], True
 
-    def messages(self) -> list[Message]:
-        return [each.message for first in self.deliveries.values() for each in (first, *first.copies)]
+    def hand_back_messages(self, error: DrasiWorkflowsError) -> None:
+        """Their changes stay, so that no later one overtakes them."""
+        for first in self.deliveries.values():
+            for each in (first, *first.copies):
+                each.message.answer_now(error)
 
     def hand_back(self, error: DrasiWorkflowsError, deliveries: Iterable[Delivery] | None = None) -> None:
         """Only what is entered. The rest must not be overtaken, and so is entered first."""

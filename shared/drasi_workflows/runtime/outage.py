@@ -1,64 +1,92 @@
-"""Waits out an outage of the state store, so that what was taken before it is entered first after it."""
+"""Waits out an outage of the state store, so that what was taken before it is entered first after it.
+
+Whoever meets a failure waits here. One task probes the store, and its success lets them all go on together.
+"""
 
 import asyncio
-from collections import deque
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from itertools import count
 from math import inf
 
+from drasi_workflows.errors import Unavailable
+from drasi_workflows.runtime.in_flight import Message
+from drasi_workflows.telemetry import warn_now_and_then
 from drasi_workflows.timing import stopwatch
 
-_TRY_SECONDS = 0.1
+_PROBE_SECONDS = 0.1
+# A sidecar that starts together with us is not worth a warning.
+_QUIET_PROBES = 10
 # Other replicas hold messages too, and need a moment to enter them.
 _CALM_SECONDS = 1
-_LOOK_SECONDS = 1
 
 
 class Outage:
-    """Those whose call failed wait in line. One at a time tries again, and its success lets them all go on."""
-
-    def __init__(self) -> None:
+    def __init__(self, probe: Callable[[], Awaitable[None]]) -> None:
+        """`probe` raises Unavailable for as long as the outage lasts."""
+        self.error: Unavailable | None = None
+        """The last failure, until a probe succeeds."""
         self.calm_until = -inf
         """No wait for a missing change counts as having begun before this time."""
-        self._looked_at = self._worked_at = -inf
-        self._line: deque[asyncio.Future[None]] = deque()
-        self._timer: asyncio.TimerHandle | None = None
+        self._probe = probe
+        self._probing: asyncio.Task[None] | None = None
+        self._is_closed = False
+        self._hand_backs: dict[Message, asyncio.TimerHandle | None] = {}
 
-    @property
-    def is_on(self) -> bool:
-        return bool(self._line)
+    def note(self, error: Unavailable) -> None:
+        """A call to the store has failed."""
+        is_news, self.error = self.error is None, error
+        for message in self._hand_backs if is_news else ():
+            self.watch(message)
+        self._start_probing()
 
-    async def wait_to_try_again(self, deadline: float = inf) -> None:
-        self._line.append(go := asyncio.get_running_loop().create_future())
-        self._timer = self._timer or asyncio.get_running_loop().call_later(_TRY_SECONDS, self._let_one_try)
-        with suppress(TimeoutError):
-            async with asyncio.timeout_at(deadline if deadline < inf else None):
-                await go
+    async def wait(self, seconds: float = inf) -> bool:
+        """Until a probe succeeds or we close; False if the time is up first. Raises a probe's ConfigError."""
+        probing = self._start_probing()
+        if probing and not (await asyncio.wait([probing], timeout=seconds if seconds < inf else None))[0]:
+            return False
+        if probing and not probing.cancelled():
+            probing.result()
+        return True
 
-    async def has_worked_since(self, time: float, can_write: Callable[[], Awaitable[bool]]) -> bool:
-        """If so, and a key's call still fails, the trouble is that key's alone. It looks only now and then."""
-        if stopwatch() - self._looked_at >= _LOOK_SECONDS:
-            self._looked_at = stopwatch()
-            if await can_write():
-                self._worked_at = stopwatch()
-                self.end()
-        return self._worked_at > time
-
-    def end(self) -> None:
+    def stay_calm(self) -> None:
         """Call it when a call that had failed succeeds."""
         self.calm_until = stopwatch() + _CALM_SECONDS
-        while self._line:
-            self._let_go()
 
-    def _let_one_try(self) -> None:
-        while self._line and self._line[0].done():
-            self._line.popleft()
-        if self._line:
-            self._let_go()
-        self._timer = (
-            asyncio.get_running_loop().call_later(_TRY_SECONDS, self._let_one_try) if self._line else None
-        )
+    def watch(self, message: Message) -> None:
+        """From now on, the message is handed back once an outage has lasted as long as its transport allows."""
+        self._hand_backs[message] = None
+        if self.error and (seconds := message.transport.holds_seconds) < inf:
+            loop = asyncio.get_running_loop()
+            self._hand_backs[message] = loop.call_later(seconds, message.answer_now, self.error)
 
-    def _let_go(self) -> None:
-        if not (go := self._line.popleft()).done():
-            go.set_result(None)
+    def stop_watching(self, message: Message) -> None:
+        if timer := self._hand_backs.pop(message):
+            timer.cancel()
+
+    async def close(self) -> None:
+        self._is_closed = True
+        if self._probing:
+            self._probing.cancel()
+            await asyncio.wait([self._probing])
+
+    def _start_probing(self) -> asyncio.Task[None] | None:
+        if not self._is_closed and (self._probing is None or self._probing.done()):
+            self._probing = asyncio.create_task(self._probe_until_served())
+        return self._probing
+
+    async def _probe_until_served(self) -> None:
+        for tries in count(1):
+            try:
+                await self._probe()
+                break
+            except Unavailable as error:
+                self.note(error)
+                if tries > _QUIET_PROBES:
+                    warn_now_and_then(str(error))
+            await asyncio.sleep(_PROBE_SECONDS)
+        if self.error:
+            self.error = None
+            self.stay_calm()
+            for message in list(self._hand_backs):
+                self.stop_watching(message)
+                self.watch(message)

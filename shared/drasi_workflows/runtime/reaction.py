@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from math import inf
 from typing import NoReturn, Self
 
 from drasi_workflows import telemetry
@@ -14,17 +15,17 @@ from drasi_workflows.core.record import Record
 from drasi_workflows.dapr.api import Status
 from drasi_workflows.dapr.connection import Connection, DaprConnection
 from drasi_workflows.decision import Decision, Observer
-from drasi_workflows.errors import ConfigError, RetryLater, Unavailable
+from drasi_workflows.errors import ConfigError, Unavailable
 from drasi_workflows.runtime.caller import Caller
 from drasi_workflows.runtime.dispatch import Dispatcher, cannot_park
+from drasi_workflows.runtime.outage import Outage
 from drasi_workflows.runtime.redelivery import LIBRARY, Transport
 from drasi_workflows.runtime.services import Services
 from drasi_workflows.runtime.shared_frontier import SharedFrontier
-from drasi_workflows.runtime.worker import STOPPING
 from drasi_workflows.store.documents import Documents
 from drasi_workflows.store.ledger import Ledger
 from drasi_workflows.store.parked import ParkedList
-from drasi_workflows.timing import Clock, Pacer, now_ms, stopwatch
+from drasi_workflows.timing import Clock, Pacer, now_ms
 
 
 class Reaction:
@@ -46,12 +47,16 @@ class Reaction:
             callers={route: Caller(self._connection.engine(route), pacer) for route in routes},
             clock=clock,
             observers=observers,
+            outage=Outage(self._probe),
         )
+        self._apart: Documents | None = None
+        """For calls that must not share a batch with the records'."""
+        self._stores: list[Ledger | ParkedList | Documents] = []
         if config.state_store:
             self._open_store(config.state_store)
         self._dispatcher = Dispatcher(config, self.services)
         self._checked = False
-        self._checking: asyncio.Task[None] | None = None
+        self._checking = asyncio.Lock()
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], *, observers: Sequence[Observer] = ()) -> Self:
@@ -74,17 +79,31 @@ class Reaction:
     async def close(self) -> None:
         """Calls that are under way may finish, and their results are stored. No new ones begin."""
         self.services.is_closing = True
-        if self._checking:
-            self._checking.cancel()
-            await asyncio.gather(self._checking, return_exceptions=True)
+        await self.services.outage.close()
         await self._dispatcher.close()
+        for store in self._stores:
+            await store.close()
         await self._connection.close()
 
     async def check(self) -> None:
         """Asks Dapr now. Raises RetryLater if it is not reachable, or ConfigError."""
-        if self._checking is None or self._checking.done():
-            self._checking = asyncio.create_task(self._check())
-        await asyncio.shield(self._checking)
+        services = self.services
+        async with self._checking:
+            services.refuse_if_closing()
+            await self._connection.check(self.config)
+            if services.ledger:
+                await services.ledger.check_key_fields(self.config.queries.values())
+                if not self._checked:
+                    await asyncio.gather(*(frontier.load() for frontier in services.frontiers.values()))
+            self._checked = True
+
+    async def wait_for_dapr(self, seconds: float = inf) -> None:
+        """Until Dapr has passed a check and no outage is known. Raises ConfigError, or Unavailable after `seconds`."""
+        outage = self.services.outage
+        while not self._checked or outage.error:
+            self.services.refuse_if_closing()
+            if not await outage.wait(seconds) and outage.error:
+                raise Unavailable(str(outage.error))
 
     async def handle(
         self, body: bytes | str, *, traceparent: str | None = None, transport: Transport = LIBRARY
@@ -96,9 +115,9 @@ class Reaction:
         intake = take_in(
             self.config, body if isinstance(body, bytes) else body.encode(errors="surrogatepass")
         )
-        self._refuse_if_closed()
+        self.services.refuse_if_closing()
         if not self._checked:
-            await self._check_despite_outage(transport.holds_seconds)
+            await self.wait_for_dapr(transport.holds_seconds)
         parent = telemetry.parent_of(intake.traceparent or traceparent)
         if failure := await self._dispatcher.handle(intake, transport, parent):
             # One error answers many messages. Each raises its own copy, or they would share a traceback.
@@ -128,10 +147,6 @@ class Reaction:
         """Of one of the query's workflow instances."""
         return await self.services.callers[query.route].status(instance)
 
-    def _refuse_if_closed(self) -> None:
-        if self.services.is_closing:
-            raise RetryLater(STOPPING)
-
     def _lacks_store(self) -> NoReturn:
         raise ConfigError(
             f"{self.config.source}: this needs a ledger. Set StateStoreName under spec.properties."
@@ -142,36 +157,13 @@ class Reaction:
         # While keys queue for the engine, the store's calls can wait to fill up at no cost.
         documents = Documents(state, lambda: any(caller.is_saturated for caller in services.callers.values()))
         ledger = services.ledger = Ledger(self.config, documents)
-        services.parked = ParkedList(self.config.name, documents)
-        apart = Documents(state)
+        parked = services.parked = ParkedList(self.config.name, documents)
+        apart = self._apart = Documents(state)
+        self._stores = [ledger, parked, documents, apart]
         for id, query in self.config.queries.items():
             services.frontiers[id] = SharedFrontier(
                 ledger.frontier_key(query), with_records=documents, apart=apart
             )
 
-    async def _check_despite_outage(self, seconds: float) -> None:
-        outage, deadline, has_failed = self.services.outage, stopwatch() + seconds, False
-        while not self._checked:
-            try:
-                self._refuse_if_closed()
-                await self.check()
-            except asyncio.CancelledError:
-                if (task := asyncio.current_task()) and not task.cancelling():
-                    self._refuse_if_closed()
-                raise
-            except Unavailable as error:
-                if stopwatch() >= deadline:
-                    raise
-                telemetry.warn_now_and_then(str(error))
-                has_failed = True
-                await outage.wait_to_try_again(deadline)
-        if has_failed:
-            outage.end()
-
-    async def _check(self) -> None:
-        await self._connection.check(self.config)
-        if self.services.ledger:
-            await self.services.ledger.check_key_fields(self.config.queries.values())
-            if not self._checked:
-                await asyncio.gather(*(frontier.load() for frontier in self.services.frontiers.values()))
-        self._checked = True
+    async def _probe(self) -> None:
+        await (self._apart.probe() if self._checked and self._apart else self.check())

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from drasi_workflows.errors import AppUnavailable, CannotPark, RetryLater, Unavailable
+from drasi_workflows.errors import AppUnavailable, CannotPark, RetryLater, RowUnavailable, Unavailable
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -45,7 +45,7 @@ _LONGEST_PAUSE_SECONDS = {CannotPark: 300, Unavailable: 10, RetryLater: 5}
 
 def holds_up_stream(error: RetryLater) -> bool:
     """Whether every other message would fail alike, so that taking more would only bring them out of order."""
-    return isinstance(error, Unavailable) and not isinstance(error, AppUnavailable)
+    return isinstance(error, Unavailable) and not isinstance(error, AppUnavailable | RowUnavailable)
 
 
 def pause_seconds(error: RetryLater, deliveries: int) -> int:

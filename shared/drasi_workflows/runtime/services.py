@@ -12,12 +12,12 @@ from drasi_workflows.core.record import Record
 from drasi_workflows.core.signals import CallOutcome, Done, Refused
 from drasi_workflows.core.steps import Park, Skip, Step, decision_of
 from drasi_workflows.decision import Decision, Observer
-from drasi_workflows.errors import DrasiWorkflowsError
+from drasi_workflows.errors import DrasiWorkflowsError, Stopping
 from drasi_workflows.runtime.caller import Caller
 from drasi_workflows.runtime.executor import InMemory, MayCall, Storage
 from drasi_workflows.runtime.outage import Outage
 from drasi_workflows.runtime.shared_frontier import SharedFrontier
-from drasi_workflows.runtime.stopwatches import Stopwatches
+from drasi_workflows.runtime.stopwatches import Waits
 from drasi_workflows.store.ledger import Ledger, Loaded, record_name
 from drasi_workflows.store.parked import Parked, ParkedList
 from drasi_workflows.timing import Clock
@@ -46,17 +46,19 @@ class Services:
     callers: dict[Route, Caller]
     clock: Clock
     observers: Sequence[Observer]
+    outage: Outage
     ledger: Ledger | None = None
     parked: ParkedList | None = None
     frontiers: dict[str, SharedFrontier] = field(default_factory=dict)
-    stopwatches: defaultdict[tuple[str, str], Stopwatches] = field(
-        default_factory=lambda: defaultdict(Stopwatches)
-    )
-    """By query and by what is waited for, so that no crowd of one kind pushes out another."""
+    waits: defaultdict[str, Waits] = field(default_factory=lambda: defaultdict(Waits))
+    """By query."""
     workers: Counter[Route] = field(default_factory=Counter)
     changes_in_hand: int = 0
-    outage: Outage = field(default_factory=Outage)
     is_closing: bool = False
+
+    def refuse_if_closing(self) -> None:
+        if self.is_closing:
+            raise Stopping
 
     def storage(self, query: Query, key: str) -> Storage:
         return _InLedger(self.ledger, query, key) if self.ledger else InMemory(key)

@@ -218,14 +218,12 @@ class SharedFrontier:
 
     async def _exchange(self, documents: Documents) -> None:
         while True:
-            try:
-                document = await documents.get(self._key)
-                if document and document.text != self._text:
+            document = await documents.get_or_blank(self._key)
+            if document and document.text != self._text:
+                # Without it changes wait a little longer, so a damaged one is simply begun again.
+                with suppress(Damaged):
                     self._merge(codec.decode(_Stored, self._key, document).frontier)
                     self._text = document.text
-            except Damaged as error:
-                # Without it changes wait a little longer, so it is simply begun again.
-                document = error.document
             self._read_at = stopwatch()
             spans = len(self.view.epoch(self.view.newest).entered.bounds) // 2
             has_many_holes = spans > _SPARSE_SPANS and not self.view.is_dense()

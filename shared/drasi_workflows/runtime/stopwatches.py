@@ -4,7 +4,7 @@ Losing a stopwatch only lengthens a wait. They are never stored, so replicas' cl
 """
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from drasi_workflows.timing import stopwatch
 
@@ -70,3 +70,14 @@ class Stopwatches:
         if now - began_at >= round_seconds:
             watch.rounds, watch.round_at = watch.rounds + 1, now
         return watch.rounds >= _ROUNDS
+
+
+@dataclass(frozen=True, slots=True)
+class Waits:
+    """One query's stopwatches, by what is waited for, so that no crowd of one kind pushes out another."""
+
+    for_earlier_change: Stopwatches = field(default_factory=Stopwatches)
+    for_content: Stopwatches = field(default_factory=Stopwatches)
+    for_lease_to_end: Stopwatches = field(default_factory=Stopwatches)
+    for_other_handler: Stopwatches = field(default_factory=Stopwatches)
+    for_workflow: Stopwatches = field(default_factory=Stopwatches)

@@ -32,15 +32,15 @@ from drasi_workflows.errors import (
     Damaged,
     DrasiWorkflowsError,
     RetryLater,
+    RowUnavailable,
+    Stopping,
     Unavailable,
     Unclear,
 )
 from drasi_workflows.runtime.caller import SILENT, STUCK_SECONDS
 from drasi_workflows.runtime.executor import Executor
-from drasi_workflows.runtime.in_flight import Message
 from drasi_workflows.runtime.mailbox import Mailbox, settle_seconds
 from drasi_workflows.runtime.services import Services
-from drasi_workflows.runtime.stopwatches import Stopwatches
 from drasi_workflows.store.ledger import DAMAGE_REMEDY
 from drasi_workflows.timing import Alarm, pauses, stopwatch
 
@@ -57,10 +57,9 @@ _SERIAL_PATIENCE_SECONDS = 0.1
 _HOLE_PATIENCE_SECONDS = 0.5
 _LONGEST_HOLD_SECONDS = 5
 _CROWD = 8
-_SICK_KEY_PAUSE_SECONDS = 2
+_UNSERVED_ROW_PAUSE_SECONDS = 2
 
 _NOT_READY = "This row's workflow is not ready: it is busy, still ending, or held by MaxStartsPerSecond."
-STOPPING = "The handler is stopping."
 _WAITING_FOR: dict[Obstacle, str] = {
     "lease": "Another handler is still working on this row.",
     "hole": "An earlier message of this query has not arrived yet. ReorderWindow limits the wait.",
@@ -80,6 +79,7 @@ class Worker:
         self._query = query
         self._key = key
         self._frontier = services.frontiers.get(query.id)
+        self._waits = services.waits[query.id]
         self._executor = Executor(
             query, services.storage(query, key), services, partial(services.report_step, query)
         )
@@ -91,19 +91,13 @@ class Worker:
         self._renewed_at = self._decided_at = self._call_began_at = 0.0
         self._failure: RetryLater | None = None
         """Why it is to let go of its lease, and hand back what it has."""
-        self._outage: Unavailable | None = None
-        """While its calls to the store fail."""
-        self._store_served_others = False
+        self._store_has_failed = False
+        """In the last round."""
         self._vanished: Vanished | None = None
         self._alarm = Alarm()
         self._polls = pauses(0.02, 0.25)
 
-    def wake(self, message: Message | None = None) -> None:
-        if self._outage and message:
-            if self._store_served_others:
-                message.answer_now(RetryLater(str(self._outage)))
-            else:
-                message.keep_during(self._outage)
+    def wake(self) -> None:
         self._alarm.ring()
 
     async def run(self) -> None:
@@ -137,16 +131,14 @@ class Worker:
     async def _advance(self) -> Obstacle | None:
         mailbox = self._mailbox
         if self._services.is_closing and not self._call:
-            self._failure = self._failure or RetryLater(STOPPING)
+            self._failure = self._failure or Stopping()
         failure, known = self._failure, set(mailbox.deliveries.values()) if mailbox.has_news else set()
         if self._frontier:
             self._frontier.ride_along()
         record, effects = await self._executor.advance(lambda record: self._gather(record, failure))
-        if self._outage:
-            self._outage, self._store_served_others = None, False
-            self._services.outage.end()
-            for message in mailbox.messages():
-                message.stop_keeping()
+        if self._store_has_failed:
+            self._store_has_failed = False
+            self._services.outage.stay_calm()
         has_lease = record.lease is not None and record.lease.owner == self._name
         self._lease_progress, self._renewed_at = record.progress if has_lease else None, self._decided_at
         self._vanished, self._record = None, record
@@ -179,21 +171,18 @@ class Worker:
             in_hand={} if mailbox.obeyed else {each.change.id: each.change for _, each in arrivals},
             may_work=self.may_work,
             settled=()
-            if self._outage
+            if self._store_has_failed
             else {a.change.id for each, a in arrivals if mailbox.settles_at(each) <= now},
             overdue={arrival.change.id for each, arrival in arrivals if each.is_overdue},
         )
         if record.lease and record.lease.owner != self._name:
             # It must be seen to run out more than once, since its owner may only just have got through an outage.
-            leases, lease = self._stopwatches("lease"), (self._key, record.lease, record.progress)
+            leases, lease = self._waits.for_lease_to_end, (self._key, record.lease, record.progress)
             leases.start(lease, now)
             moment.lease_is_dead = leases.has_gone_round(
                 lease, LEASE_SECONDS, not_before=services.outage.calm_until
             )
         return inputs, moment
-
-    def _stopwatches(self, purpose: str) -> Stopwatches:
-        return self._services.stopwatches[self._query.id, purpose]
 
     # Calling.
 
@@ -206,11 +195,9 @@ class Worker:
         try:
             with telemetry.acting_for(self._mailbox.span_of(first.change)):
                 while not await self._executor.perform(effect, may_call):
-                    if (
-                        self._services.is_closing
-                        or self._stopwatches("call").elapsed(first.id) >= self._patience
-                    ):
-                        raise RetryLater(STOPPING if self._services.is_closing else _NOT_READY)
+                    self._services.refuse_if_closing()
+                    if self._waits.for_workflow.elapsed(first.id) >= self._patience:
+                        raise RetryLater(_NOT_READY)
                     await asyncio.sleep(next(waits))
         except Unavailable as error:
             self._failure = error if isinstance(first, Park) else AppUnavailable(str(error))
@@ -272,7 +259,7 @@ class Worker:
             # It is another handler's change that must settle.
             obstacle = "gap"
         if obstacle == "lease":
-            if self._stopwatches("steps").elapsed((self._key, record.progress)) >= self._patience:
+            if self._waits.for_other_handler.elapsed((self._key, record.progress)) >= self._patience:
                 mailbox.hand_back(RetryLater(_WAITING_FOR[obstacle]))
             return now + next(self._polls) if mailbox else None
         if obstacle == "held":
@@ -291,34 +278,39 @@ class Worker:
             each for each in mailbox.deliveries.values() if each.first_seen_at + stay <= self._decided_at
         ]
         for delivery in tired:
-            self._stopwatches("order").start(delivery.change.id, delivery.first_seen_at)
+            self._waits.for_earlier_change.start(delivery.change.id, delivery.first_seen_at)
         mailbox.hand_back(RetryLater(_WAITING_FOR[obstacle]), tired)
         return min((each.first_seen_at + stay for each in mailbox.deliveries.values()), default=None)
 
     # Trouble.
 
-    async def _sit_out(self, outage: Unavailable) -> None:
-        """Later changes must not overtake these, so they stay while the store is down, even if their messages go."""
-        if self._services.is_closing and not (self._call or self._executor.result):
-            return await self._stop(outage)
-        telemetry.warn_now_and_then(str(outage))
-        self._outage, failed_at = outage, stopwatch()
-        self._mailbox.has_news = True
-        self._mailbox.refuse_requests(outage)
-        if self._store_served_others:
-            # Only this key fails. Its messages must not hold up the others, though its changes stay with us.
-            for message in self._mailbox.messages():
-                message.answer_now(RetryLater(str(outage)))
-            await asyncio.sleep(_SICK_KEY_PAUSE_SECONDS)
+    async def _sit_out(self, error: Unavailable) -> None:
+        """Later changes must not overtake these, so they stay while the store fails, even if their messages go."""
+        outage = self._services.outage
+        if self._services.is_closing:
+            # Only a call's result is worth another try.
+            await (
+                asyncio.sleep(next(self._polls)) if self._call or self._executor.result else self._stop(error)
+            )
+            return
+        telemetry.warn_now_and_then(str(error))
+        # It has failed both before and after a probe that succeeded.
+        fails_alone = self._store_has_failed and not outage.error
+        self._store_has_failed = self._mailbox.has_news = True
+        self._mailbox.refuse_requests(error)
+        if fails_alone:
+            await self._pause_alone(RowUnavailable(str(error)))
         else:
-            for message in self._mailbox.messages():
-                message.keep_during(outage)
-            await self._services.outage.wait_to_try_again()
-            if self._services.ledger:
-                self._store_served_others = await self._services.outage.has_worked_since(
-                    failed_at, self._services.ledger.can_write
-                )
-        return None
+            outage.note(error)
+            await outage.wait()
+
+    async def _pause_alone(self, error: RowUnavailable) -> None:
+        """Its messages, and those that come meanwhile, must not take the room of other rows'."""
+        until = stopwatch() + _UNSERVED_ROW_PAUSE_SECONDS
+        while not self._services.is_closing and stopwatch() < until:
+            self._mailbox.hand_back_messages(error)
+            self._alarm.reset()
+            await self._alarm.wait(until)
 
     async def _stop(self, error: DrasiWorkflowsError, reason_to_park: str | None = None) -> None:
         """The record cannot be advanced, and trying again would not help."""

@@ -5,7 +5,8 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Generic, TypeVar
 
-from drasi_workflows.errors import Unavailable
+from drasi_workflows.errors import Stopping, Unavailable
+from drasi_workflows.tasks import Tasks
 
 Ask = TypeVar("Ask")
 Answer = TypeVar("Answer")
@@ -13,6 +14,9 @@ Answer = TypeVar("Answer")
 _MAX_COUNT = 128
 _MAX_BYTES = 512 * 1024
 _GATHER_SECONDS = 0.05
+
+_Asked = tuple[Ask, int, asyncio.Future[Answer]]
+"""With its size."""
 
 
 class Batcher(Generic[Ask, Answer]):
@@ -27,25 +31,30 @@ class Batcher(Generic[Ask, Answer]):
         self._call = call
         self._calls_at_once = calls_at_once
         self._has_slack = has_slack
-        self._asks: deque[tuple[Ask, int, asyncio.Future[Answer]]] = deque()
-        self._senders: set[asyncio.Task[None]] = set()
-        self._gathering = False
+        self._asks: deque[_Asked[Ask, Answer]] = deque()
+        self._senders = Tasks()
+        self._gathering = self._is_closed = False
 
     def ask(self, ask: Ask, size: int = 0) -> Awaitable[Answer]:
+        if self._is_closed:
+            raise Stopping
         answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
         self._asks.append((ask, size, answer))
         self._add_sender()
         return answer
 
+    async def close(self) -> None:
+        """Whoever still waits for an answer gets Stopping."""
+        self._is_closed = True
+        _fail(self._take_all(), Stopping())
+        await self._senders.close()
+
     def _add_sender(self) -> None:
         if self._asks and not self._gathering and len(self._senders) < self._calls_at_once:
             self._gathering = True
-            sender = asyncio.create_task(self._send())
-            self._senders.add(sender)
-            sender.add_done_callback(self._sent)
+            self._senders.start(self._send()).add_done_callback(self._sent)
 
     def _sent(self, sender: asyncio.Task[None]) -> None:
-        self._senders.discard(sender)
         if not sender.cancelled():
             self._add_sender()
 
@@ -56,21 +65,19 @@ class Batcher(Generic[Ask, Answer]):
         self._add_sender()
         try:
             answers = await self._call([ask for ask, _, _ in batch]) if batch else []
+        except asyncio.CancelledError:
+            _fail(batch, Stopping())
+            raise
         except Exception as error:
-            if isinstance(error, Unavailable):
-                # In an outage, those in line would only wait for one time-out after another.
-                batch += self._asks
-                self._asks.clear()
-            for _, _, future in batch:
-                if not future.done():
-                    future.set_exception(error)
+            # In an outage, those in line would only wait for one time-out after another.
+            _fail(batch + self._take_all() if isinstance(error, Unavailable) else batch, error)
         else:
             for (_, _, future), answer in zip(batch, answers, strict=True):
                 if not future.done():
                     future.set_result(answer)
 
-    def _take(self) -> list[tuple[Ask, int, asyncio.Future[Answer]]]:
-        batch: list[tuple[Ask, int, asyncio.Future[Answer]]] = []
+    def _take(self) -> list[_Asked[Ask, Answer]]:
+        batch: list[_Asked[Ask, Answer]] = []
         size = 0
         while self._asks and len(batch) < _MAX_COUNT:
             size += self._asks[0][1]
@@ -78,3 +85,13 @@ class Batcher(Generic[Ask, Answer]):
                 break
             batch.append(self._asks.popleft())
         return batch
+
+    def _take_all(self) -> list[_Asked[Ask, Answer]]:
+        batch, self._asks = list(self._asks), deque()
+        return batch
+
+
+def _fail(batch: list[_Asked[Ask, Answer]], error: Exception) -> None:
+    for _, _, future in batch:
+        if not future.done():
+            future.set_exception(error)

@@ -1,6 +1,7 @@
 """Compare-and-swap on texts of any size, with the calls of all keys batched."""
 
 import asyncio
+import secrets
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -29,6 +30,7 @@ class Documents:
     def __init__(self, state: State, has_slack: Callable[[], bool] = lambda: False) -> None:
         self._state = state
         self._values = Values(state, has_slack)
+        self._probe_key = f"drasi-alive-{secrets.token_hex(16)}"
 
     async def get(self, key: str) -> Document | None:
         """Raises Damaged if this document can never be read, and Unavailable if it cannot be read now."""
@@ -52,19 +54,16 @@ class Documents:
             return None
         raise Damaged(f"The state store's {key} holds bytes that cannot be read.", Document("", head.etag))
 
-    async def get_all(self, keys: Sequence[str]) -> list[Document | None]:
-        return await asyncio.gather(*map(self.get, keys))
+    async def get_or_blank(self, key: str) -> Document | None:
+        """A document that can never be read comes with no text, and so can be overwritten or deleted."""
+        try:
+            return await self.get(key)
+        except Damaged as error:
+            return error.document
 
-    async def get_each(self, keys: Sequence[str]) -> list[Document | Damaged | None]:
-        """Like `get_all`, but a damaged document's error stands in its place."""
-
-        async def get(key: str) -> Document | Damaged | None:
-            try:
-                return await self.get(key)
-            except Damaged as error:
-                return error
-
-        return await asyncio.gather(*map(get, keys))
+    async def get_all(self, keys: Iterable[str]) -> list[Document | None]:
+        """Each as `get_or_blank` gives it."""
+        return await asyncio.gather(*map(self.get_or_blank, keys))
 
     async def put(self, key: str, text: str, replacing: Document | None) -> bool:
         """False if the key was written by another since `replacing` was read; ours may have come first.
@@ -86,6 +85,14 @@ class Documents:
     async def delete(self, key: str, document: Document) -> None:
         for each in (key, *document.parts):
             await retried(partial(self._state.delete, each))
+
+    async def probe(self) -> None:
+        """Raises Unavailable unless the store serves reads and writes. Its key is new, so no old fault sticks to it."""
+        await self.put(self._probe_key, secrets.token_hex(8), await self.get_or_blank(self._probe_key))
+        await self._state.delete(self._probe_key)
+
+    async def close(self) -> None:
+        await self._values.close()
 
     @property
     def _value_bytes(self) -> int:

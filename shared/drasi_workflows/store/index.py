@@ -7,7 +7,6 @@ and holds all the names that one process gathered while its previous page was be
 import secrets
 from collections.abc import AsyncIterator
 
-from drasi_workflows.errors import Damaged
 from drasi_workflows.store.batching import Batcher
 from drasi_workflows.store.documents import Documents
 from drasi_workflows.telemetry import warn_now_and_then
@@ -30,16 +29,17 @@ class Index:
     async def pages(self, first: int = 0) -> AsyncIterator[list[str]]:
         """A damaged page comes as an empty one, so that it does not hide those after it."""
         while True:
-            numbers = range(first, first + _PAGES_PER_READ)
-            for page in await self._documents.get_each([self._page_key(number) for number in numbers]):
+            keys = [self._page_key(number) for number in range(first, first + _PAGES_PER_READ)]
+            for key, page in zip(keys, await self._documents.get_all(keys), strict=True):
                 if page is None:
                     return
-                if isinstance(page, Damaged):
-                    warn_now_and_then(f"{page} The names on that page of the index are left out.")
-                    yield []
-                else:
-                    yield page.text.partition("#")[0].split()
+                if not page.text:
+                    warn_now_and_then(f"The state store's {key} is damaged. The names on it are left out.")
+                yield page.text.partition("#")[0].split()
             first += _PAGES_PER_READ
+
+    async def close(self) -> None:
+        await self._adds.close()
 
     async def _append(self, names: list[str]) -> list[None]:
         # A write counts as won if its text is found stored, so no older page may read the same.
@@ -54,7 +54,7 @@ class Index:
         stride = 1
         while True:
             probes = [taken + stride * step for step in range(1, _PROBES + 1)]
-            pages = await self._documents.get_each([self._page_key(number) for number in probes])
+            pages = await self._documents.get_all(map(self._page_key, probes))
             free = pages.index(None) if None in pages else _PROBES
             taken += stride * free
             if free == _PROBES:

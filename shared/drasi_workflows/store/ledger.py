@@ -1,7 +1,6 @@
 """Keeps one reaction's records in a state store. The key names are a stored format."""
 
 import asyncio
-import secrets
 from collections.abc import AsyncIterator, Iterable
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ import msgspec
 from drasi_workflows.changes.change import digest
 from drasi_workflows.config import Config, Query
 from drasi_workflows.core.record import Record
-from drasi_workflows.errors import ConfigError, Damaged, Unavailable
+from drasi_workflows.errors import ConfigError, Damaged
 from drasi_workflows.store import codec
 from drasi_workflows.store.documents import Document, Documents
 from drasi_workflows.store.index import Index
@@ -108,17 +107,8 @@ class Ledger:
         else:
             await self._check_key_fields(query)
 
-    async def can_write(self) -> bool:
-        """Tells an outage from a single key that the store cannot serve."""
-        key = f"drasi-alive-{digest(self._config.name)}"
-        try:
-            (stored,) = await self._documents.get_each([key])
-            await self._documents.put(
-                key, secrets.token_hex(8), stored.document if isinstance(stored, Damaged) else stored
-            )
-        except Unavailable:
-            return False
-        return True
+    async def close(self) -> None:
+        await self._index.close()
 
     def frontier_key(self, query: Query) -> str:
         return f"drasi-frontier-{self._tags[query.id]}"

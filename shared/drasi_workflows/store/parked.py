@@ -1,6 +1,5 @@
 """Messages, rows and steps that can never succeed as they are, kept with their reason until someone acts."""
 
-import asyncio
 from collections.abc import AsyncGenerator
 from hashlib import blake2b
 from typing import Self
@@ -88,7 +87,7 @@ class ParkedList:
         """An entry that is parked again replaces itself."""
         key = self._key(entry.id)
         while True:
-            document = await self._stored(key)
+            document = await self._documents.get_or_blank(key)
             if earlier := self._decode(entry.id, document):
                 # `remove` tells the two apart by this.
                 entry.parked_ms = max(entry.parked_ms, earlier.parked_ms + 1)
@@ -98,12 +97,14 @@ class ParkedList:
         await self._index.add(entry.id)
 
     async def get(self, id: str) -> Parked | None:
-        return self._decode(id, await self._stored(self._key(id))) if id.isascii() and id.isalnum() else None
+        if not (id.isascii() and id.isalnum()):
+            return None
+        return self._decode(id, await self._documents.get_or_blank(self._key(id)))
 
     async def remove(self, entry: Parked) -> bool:
         """False if it has been parked again since it was read."""
         key = self._key(entry.id)
-        if document := await self._stored(key):
+        if document := await self._documents.get_or_blank(key):
             if self._decode(entry.id, document) != entry:
                 return False
             await self._documents.delete(key, document)
@@ -111,13 +112,14 @@ class ParkedList:
 
     async def entries(self) -> AsyncGenerator[Parked, None]:
         """Oldest first. What is parked meanwhile is left out."""
-        start = await self._documents.get(self._start_key)
-        pages = [page async for page in self._index.pages(int(start.text) if start else 0)]
+        start = await self._documents.get_or_blank(self._start_key)
+        first_page = int(start.text) if start and start.text.isdecimal() else 0
+        pages = [page async for page in self._index.pages(first_page)]
         ids = list(dict.fromkeys(id for page in pages for id in page))
         gone = set()
         for offset in range(0, len(ids), _ENTRIES_PER_READ):
             some = ids[offset : offset + _ENTRIES_PER_READ]
-            documents = await asyncio.gather(*(self._stored(self._key(id)) for id in some))
+            documents = await self._documents.get_all(map(self._key, some))
             for id, document in zip(some, documents, strict=True):
                 if entry := self._decode(id, document):
                     yield entry
@@ -125,13 +127,10 @@ class ParkedList:
                     gone.add(id)
         # Later listings need not read the pages that hold nothing any more.
         if empty := next((n for n, page in enumerate(pages) if not gone.issuperset(page)), len(pages)):
-            await self._documents.put(self._start_key, str(empty + (int(start.text) if start else 0)), start)
+            await self._documents.put(self._start_key, str(first_page + empty), start)
 
-    async def _stored(self, key: str) -> Document | None:
-        try:
-            return await self._documents.get(key)
-        except Damaged as error:
-            return error.document
+    async def close(self) -> None:
+        await self._index.close()
 
     def _decode(self, id: str, document: Document | None) -> Parked | None:
         """A damaged entry is listed as such, so that it hides no other and can be dropped."""

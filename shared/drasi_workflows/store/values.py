@@ -46,6 +46,10 @@ class Values:
                 return await self._settle(write, self._write_alone)
             raise failure from None
 
+    async def close(self) -> None:
+        await self._reads.close()
+        await self._writes.close()
+
     async def _settle(self, write: Write, send: Callable[[Write], Awaitable[_Outcome]]) -> bool:
         """A bulk write can fail in part, and a conflict can look like an outage. Only a read tells."""
         found = await self.read(write.key)

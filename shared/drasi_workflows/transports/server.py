@@ -10,11 +10,11 @@ import msgspec
 from aiohttp import web
 
 from drasi_workflows.changes.formats import MAX_MESSAGE_BYTES
-from drasi_workflows.errors import DrasiWorkflowsError, RetryLater, SetupError, Unavailable
+from drasi_workflows.errors import DrasiWorkflowsError, RetryLater, SetupError
 from drasi_workflows.runtime.reaction import Reaction
 from drasi_workflows.runtime.redelivery import NATIVE_TOPIC, holds_up_stream
 from drasi_workflows.telemetry import warn_now_and_then
-from drasi_workflows.timing import pauses, stopwatch
+from drasi_workflows.timing import stopwatch
 from drasi_workflows.transports.redis_streams import PubSub, repeat_while
 
 _ROUTE = "/changes"
@@ -122,15 +122,3 @@ async def serving(routes: list[web.RouteDef], host: str, port: int) -> AsyncIter
         yield
     finally:
         await runner.cleanup()
-
-
-async def wait_for_dapr(reaction: Reaction) -> None:
-    """A sidecar finishes starting only once its app listens, so this comes after `serving`. Raises ConfigError."""
-    for pause in pauses(0.1, 2):
-        try:
-            return await reaction.check()
-        except Unavailable as error:
-            if pause > 1:
-                warn_now_and_then(str(error))
-            await asyncio.sleep(pause)
-    return None

@@ -13,12 +13,13 @@ from drasi_workflows.config.settings import QUEUE_CONNECTION
 from drasi_workflows.dapr.sidecar import CALL_SECONDS
 from drasi_workflows.errors import ConfigError, RetryLater, Unavailable
 from drasi_workflows.runtime.reaction import Reaction
-from drasi_workflows.runtime.redelivery import STORAGE_QUEUE, holds_up_stream, pause_seconds
+from drasi_workflows.runtime.redelivery import STORAGE_QUEUE, pause_seconds
+from drasi_workflows.tasks import Tasks
 from drasi_workflows.telemetry import warn_now_and_then
 from drasi_workflows.text import quoted
 from drasi_workflows.timing import pauses
 
-LEASE_SECONDS = int(STORAGE_QUEUE.hides_seconds)
+HIDDEN_SECONDS = int(STORAGE_QUEUE.hides_seconds)
 GRACE_SECONDS = 15
 _MESSAGES_PER_FETCH = 32
 _DELETES_AT_ONCE = 32
@@ -54,10 +55,9 @@ class QueueConsumer:
         self._reaction = reaction
         self._queue = queue
         self._in_flight = in_flight
-        self._handlers: set[asyncio.Task[None]] = set()
+        self._handlers = Tasks()
         self._room = asyncio.Event()
         self._calls = asyncio.Semaphore(_DELETES_AT_ONCE)
-        self._dapr_answers = False
         self._fatal: BaseException | None = None
 
     async def run(self) -> None:
@@ -65,11 +65,7 @@ class QueueConsumer:
         try:
             await self._fetch_forever()
         finally:
-            if self._handlers:
-                await asyncio.wait(self._handlers, timeout=GRACE_SECONDS)
-            for handler in self._handlers:
-                handler.cancel()
-            await asyncio.gather(*self._handlers, return_exceptions=True)
+            await self._handlers.close(GRACE_SECONDS)
 
     async def _fetch_forever(self) -> None:
         waits = pauses(0.05, 2)
@@ -87,39 +83,31 @@ class QueueConsumer:
     async def _fetch(self, count: int) -> int:
         try:
             # In an outage, messages are better off on the queue.
-            if not self._dapr_answers or self._reaction.services.outage.is_on:
-                await self._reaction.check()
-                self._dapr_answers = True
-            pages = self._queue.receive_messages(messages_per_page=count, visibility_timeout=LEASE_SECONDS)
+            await self._reaction.wait_for_dapr(seconds=1)
+            pages = self._queue.receive_messages(messages_per_page=count, visibility_timeout=HIDDEN_SECONDS)
             page = await anext(pages.by_page(), None)
             messages = [message async for message in page] if page else []
         except Unavailable as error:
-            self._dapr_answers = False
             warn_now_and_then(f"Not taking messages: {error}")
             return 0
         except AzureError as error:
             self._warn("read", error)
             return 0
         for message in messages:
-            handler = asyncio.create_task(self._handle(message))
-            self._handlers.add(handler)
-            handler.add_done_callback(self._handler_ended)
+            self._handlers.start(self._handle(message)).add_done_callback(self._handler_ended)
         return len(messages)
 
     def _handler_ended(self, handler: asyncio.Task[None]) -> None:
-        self._handlers.discard(handler)
         self._fatal = self._fatal or (None if handler.cancelled() else handler.exception())
         self._room.set()
 
     async def _handle(self, message: QueueMessage) -> None:
         handling = asyncio.create_task(self._reaction.handle(message.content or "", transport=STORAGE_QUEUE))
         try:
-            while not (await asyncio.wait([handling], timeout=LEASE_SECONDS / 2))[0]:
-                await self._hide(message, LEASE_SECONDS)
+            while not (await asyncio.wait([handling], timeout=HIDDEN_SECONDS / 2))[0]:
+                await self._hide(message, HIDDEN_SECONDS)
             handling.result()
         except RetryLater as error:
-            if holds_up_stream(error):
-                self._dapr_answers = False
             if isinstance(error, Unavailable):
                 warn_now_and_then(str(error))
             await self._hide(message, pause_seconds(error, message.dequeue_count or 1))
