@@ -16,6 +16,11 @@ EXPECTED = [("start", ROWS[0]), ("raise", ROWS[1]), ("raise", ROWS[2])]
 FILES = {
     "JSON Lines": b"\n".join(BODIES),
     "CRLF and blank lines": b"\r\n\r\n  \r\n".join([b"", *BODIES, b""]),
+    "CR": b"\r".join(BODIES),
+    "indented with CR": "\n".join(json.dumps(event, indent=2) for event in EVENTS)
+    .replace("\n", "\r")
+    .encode(),
+    "wrapped base64 with CR": b"".join(map(base64.encodebytes, BODIES)).replace(b"\n", b"\r"),
     "files with a BOM, joined": b"".join(b"\xef\xbb\xbf" + body + b"\n" for body in BODIES),
     "unescaped text": "\n".join(json.dumps(event, ensure_ascii=False) for event in EVENTS).encode(),
     "indented documents": "\n".join(json.dumps(event, indent=2) for event in EVENTS).encode(),

@@ -47,10 +47,7 @@ def read_messages(paths: Sequence[Path]) -> Iterator[bytes]:
 def split(file: BinaryIO) -> Iterator[bytes]:
     """A message that is over the limit comes out cut short, but still over it."""
     spread = _SpreadMessage()
-    while line := file.readline(MAX_MESSAGE_BYTES + 8):
-        if len(line) > MAX_MESSAGE_BYTES and not line.endswith(b"\n"):
-            while (rest := file.readline(MAX_MESSAGE_BYTES)) and not rest.endswith(b"\n"):
-                pass
+    for line in _lines(file):
         if not (text := line.removeprefix(BOM).strip()):
             continue
         if spread.text and not spread.goes_on_with(text):
@@ -61,6 +58,16 @@ def split(file: BinaryIO) -> Iterator[bytes]:
         elif message := spread.add(line.removeprefix(BOM).rstrip()):
             yield message
     yield from spread.break_off()
+
+
+def _lines(file: BinaryIO) -> Iterator[bytes]:
+    """Whether they end in LF, CRLF or CR. Latin-1 takes each byte as it is."""
+    with io.TextIOWrapper(file, "latin-1") as text:
+        while line := text.readline(MAX_MESSAGE_BYTES + 8):
+            if len(line) > MAX_MESSAGE_BYTES and not line.endswith("\n"):
+                while (rest := text.readline(MAX_MESSAGE_BYTES)) and not rest.endswith("\n"):
+                    pass
+            yield line.encode("latin-1")
 
 
 class _SpreadMessage:
