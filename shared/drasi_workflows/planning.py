@@ -5,7 +5,7 @@ It runs the same executor as production, on records in memory and an engine in w
 
 from collections.abc import Coroutine, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from operator import attrgetter
 from typing import Any
 
@@ -17,12 +17,12 @@ from drasi_workflows.changes.intake import take_in
 from drasi_workflows.config import Config, Query
 from drasi_workflows.core import calls, commands, epochs, reasons
 from drasi_workflows.core.frontier import Frontier
-from drasi_workflows.core.record import Record
 from drasi_workflows.core.signals import (
     Arrival,
     CallOutcome,
     Command,
     Done,
+    Effect,
     Found,
     Input,
     Misplaced,
@@ -60,11 +60,12 @@ def plan(config: Config, bodies: Iterable[bytes]) -> Iterator[Decision]:
     for query in sorted(config.queries.values(), key=lambda query: not query.starts):
         frontier = Frontier()
         for key, arrivals in _arrivals_by_key(query, events.pop(query.id), frontier).items():
-            planner = _KeyPlanner(query, key, frontier, engine)
+            planner = _KeyPlanner(query, key, frontier=frontier, engine=engine)
             _run_through(
                 planner.plan(arrivals) if config.state_store else planner.plan_without_store(arrivals)
             )
-            yield from planner.decisions
+            for step in planner.steps:
+                yield decision_of(query.id, step)
 
 
 def _arrivals_by_key(query: Query, events: list[Event], frontier: Frontier) -> dict[str, list[Arrival]]:
@@ -95,88 +96,110 @@ def _in_likely_order(query: Query, events: list[Event]) -> list[Event]:
 
 
 class _KeyPlanner:
-    def __init__(self, query: Query, key: str, frontier: Frontier, engine: "_PretendEngine") -> None:
-        self.decisions: list[Decision] = []
+    """Does for a key what a worker and its mailbox do, with no time between the arrivals."""
+
+    def __init__(self, query: Query, key: str, *, frontier: Frontier, engine: "_PretendEngine") -> None:
+        self.steps: list[Step] = []
+        """Those that are done."""
         self._query = query
         self._storage = InMemory(key)
-        self._executor = Executor(query, self._storage, engine, self._report)
+        # `plan` runs without the cycle collector, so the executor must not refer back to us.
+        self._executor = Executor(query, self._storage, engine, self.steps.append)
         self._in_hand: dict[str, Change] = {}
-        self._moment = Moment(
-            0, "plan", frontier, self._in_hand, settled=self._in_hand, overdue=self._in_hand
-        )
-        self._copies: dict[str, int] = {}
-        self._last_id = ""
+        self._moment = Moment(0, "plan", frontier, self._in_hand, settled=self._in_hand)
+        self._repeats: dict[str, int] = {}
+        self._copies: list[Arrival] = []
+        """Each arrives when its original is finished."""
 
     async def plan(self, arrivals: list[Arrival]) -> None:
         if len(arrivals) > _CHANGES_AT_ONCE:
             # The core orders only what it is given at once.
             arrivals.sort(key=_position)
-        # Copies are taken out, so that each is reported beside its original.
-        originals: dict[str, Arrival] = {}
-        distinct: list[Arrival] = []
-        for arrival in arrivals:
-            original = originals.setdefault(arrival.change.id, arrival)
-            if original is arrival or (original.epoch != arrival.epoch and not arrival.change.time_ms):
-                originals[arrival.change.id] = arrival
-                distinct.append(arrival)
-            else:
-                self._copies[arrival.change.id] = self._copies.get(arrival.change.id, 0) + 1
+        distinct = self._without_repeats(arrivals)
         for start in range(0, len(distinct), _CHANGES_AT_ONCE):
             some = distinct[start : start + _CHANGES_AT_ONCE]
             while some:
                 some = await self._enter(some)
-        if self._query.debounce_ms or self._query.delete_grace_ms:
+            if self._storage.record.waiting:
+                self._moment.overdue = self._in_hand
+                await self._finish(await self._decide([]))
+                self._moment.overdue = ()
+        if self._storage.record.held:
             self._moment.now_ms = _LONG_AFTER_MS
-            await self._advance([])
-        for id in list(self._copies):
-            self._report_copies(id, arrivals[0].change.key)
+            await self._finish(await self._decide([]))
+        if len(distinct) < len(arrivals):
+            self.steps = _with_duplicates_beside_originals(self.steps)
+
+    async def plan_without_store(self, arrivals: list[Arrival]) -> None:
+        for arrival in sorted(arrivals, key=_position):
+            edit = partial(commands.act_alone, self._query, change=arrival.change)
+            await self._finish(await self._decide([Command(edit)]))
+
+    def _without_repeats(self, arrivals: list[Arrival]) -> list[Arrival]:
+        originals: dict[str, Arrival] = {}
+        distinct: list[Arrival] = []
+        for arrival in arrivals:
+            original = originals.setdefault(id := arrival.change.id, arrival)
+            if original is arrival or (original.epoch != arrival.epoch and not arrival.change.time_ms):
+                originals[id] = arrival
+                distinct.append(arrival)
+            else:
+                self._repeats[id] = self._repeats.get(id, 0) + 1
+        return distinct
 
     async def _enter(self, arrivals: list[Arrival]) -> list[Arrival]:
         """Returns those that must arrive anew, in a later epoch."""
-        frontier, record = self._moment.frontier, await self._storage.load()
+        frontier, record = self._moment.frontier, self._storage.record
         own = (
             [replace(each, change=epochs.with_own_id(each, record, frontier)) for each in arrivals]
             if frontier.newest
             else arrivals
         )
         self._in_hand.update({each.change.id: each.change for each in own})
-        moved = {effect.id: effect.epoch for effect in await self._advance(own)}
-        again = [
-            Arrival(each.change, moved[given.change.id])
-            for each, given in zip(arrivals, own, strict=True)
-            if given.change.id in moved
-        ]
+        effects = await self._decide(own)
+        moved = {effect.id: effect.epoch for effect in effects if isinstance(effect, Misplaced)}
+        again = []
+        for each, given in zip(arrivals, own, strict=True):
+            if given.change.id in moved:
+                again.append(Arrival(each.change, moved[given.change.id]))
+            elif self._repeats:
+                self._copies += [given] * self._repeats.pop(each.change.id, 0)
+        await self._finish(effects)
         for arrival in again:
             frontier.note(arrival.epoch, Event(None, arrival.change.sequence, arrival.change.time_ms, []))
         return again
 
-    async def plan_without_store(self, arrivals: list[Arrival]) -> None:
-        for arrival in sorted(arrivals, key=_position):
-            await self._advance([Command(partial(commands.act_alone, self._query, change=arrival.change))])
+    async def _decide(self, inputs: Sequence[Input]) -> list[Effect]:
+        _, effects = await self._executor.advance(lambda _: (inputs, self._moment))
+        return effects
 
-    async def _advance(self, inputs: Sequence[Input]) -> list[Misplaced]:
+    async def _finish(self, effects: list[Effect]) -> None:
         """Until nothing is left to do."""
+        while True:
+            if self._copies and (copies := self._take_due_copies()):
+                effects = await self._decide(copies)
+            elif effects and isinstance(effects[-1], Perform):
+                await self._executor.perform(effects[-1], bool)
+                effects = await self._decide([])
+            else:
+                return
 
-        def gather(_: Record) -> tuple[list[Input], Moment]:
-            return list(inputs), self._moment
+    def _take_due_copies(self) -> list[Arrival]:
+        copies, unfinished = self._copies, self._storage.record.unfinished_ids()
+        self._copies = [copy for copy in copies if copy.change.id in unfinished]
+        return [copy for copy in copies if copy.change.id not in unfinished]
 
-        _, effects = await self._executor.advance(gather)
-        inputs, misplaced = (), [effect for effect in effects if isinstance(effect, Misplaced)]
-        while effects and isinstance(effects[-1], Perform):
-            await self._executor.perform(effects[-1], bool)
-            _, effects = await self._executor.advance(gather)
-        return misplaced
 
-    def _report(self, step: Step) -> None:
-        if self._copies and step.change.id != self._last_id:
-            self._report_copies(self._last_id, step.change.key)
-        self._last_id = step.change.id
-        self.decisions.append(decision_of(self._query.id, step))
-
-    def _report_copies(self, id: str, key: str) -> None:
-        self.decisions += [
-            Decision(self._query.id, key, "skip", reason=reasons.DUPLICATE)
-        ] * self._copies.pop(id, 0)
+def _with_duplicates_beside_originals(steps: list[Step]) -> list[Step]:
+    """A duplicate's line does not say of which change it is."""
+    duplicates: dict[str, list[Step]] = {}
+    backwards: list[Step] = []
+    for step in reversed(steps):
+        if isinstance(step, Skip) and step.reason == reasons.DUPLICATE:
+            duplicates.setdefault(step.change.id, []).append(step)
+        else:
+            backwards += [*duplicates.pop(step.change.id, ()), step]
+    return [*reversed(backwards), *chain.from_iterable(duplicates.values())]
 
 
 def _position(arrival: Arrival) -> tuple[int, int, int]:

@@ -31,10 +31,10 @@ class Performer(Protocol):
 
 class InMemory:
     def __init__(self, key: str) -> None:
-        self._record = Record(key)
+        self.record = Record(key)
 
     async def load(self) -> Record:
-        return self._record
+        return self.record
 
     async def save(self) -> bool:
         return True
@@ -54,7 +54,7 @@ class Executor:
         """The effects of a write that carried the result, and that may have landed although it seemed to fail."""
 
     async def advance(
-        self, gather: Callable[[Record], tuple[list[Input], Moment]]
+        self, gather: Callable[[Record], tuple[Sequence[Input], Moment]]
     ) -> tuple[Record, list[Effect]]:
         """`gather` is asked after each load, so that no input that has arrived by then is left out."""
         while True:
