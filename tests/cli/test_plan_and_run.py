@@ -2,11 +2,13 @@ import json
 import random
 import subprocess
 import sys
+import time
 
 import pytest
 
 from drasi_workflows.local import free_port
-from tests.support.messages import history, packed, row
+from drasi_workflows.runtime.redelivery import FILES
+from tests.support.messages import EPOCH_MS, history, packed, row, unpacked
 from tests.support.stack import cli
 
 V = [row(1, version) for version in range(3)]
@@ -42,6 +44,28 @@ def test_run_does_what_plan_says_and_running_again_does_nothing(operator):
     assert sorted(map(json.dumps, done)) == sorted(map(json.dumps, planned))
     assert operator("run", file).stdout == "Done: 200 skip.\n"
     operator.expect({key: [[row(key, v) for v in range(4)]] for key in range(20)})
+
+
+def test_run_does_not_wait_for_a_missing_change_once_its_input_has_ended(operator):
+    add, _, behind_gap = history(*V)
+    file, began = operator.file(b"\n".join([add, behind_gap]).decode()), time.monotonic()
+    done = operator.json("run", operator.config, file)
+    assert time.monotonic() - began < FILES.reorder_window_ms / 1000 / 2
+    assert done == operator.json("plan", operator.config, file)
+    operator.expect({1: [V]})
+
+
+@pytest.mark.parametrize("last", [[], [(1, 2)]], ids=["at the end", "before a change that shows it"])
+def test_plan_parks_the_doubt_that_run_parks(operator, last):
+    bodies = [
+        unpacked(EPOCH_MS, None, V[0]),
+        *(unpacked(EPOCH_MS + 1, V[before], V[after]) for before, after in [(0, 1), (1, 0), (0, 1)]),
+        *(unpacked(EPOCH_MS + 2, V[before], V[after]) for before, after in last),
+    ]
+    file = operator.file(b"\n".join(bodies).decode())
+    done, planned = (operator.json(command, operator.config, file, code=1) for command in ("run", "plan"))
+    assert sorted(map(json.dumps, done)) == sorted(map(json.dumps, planned))
+    assert [step["reason"][:5] for step in planned if step["outcome"] == "park"] == ["doubt"]
 
 
 def test_run_acts_on_standard_input_before_it_ends(operator):

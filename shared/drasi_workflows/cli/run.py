@@ -80,14 +80,19 @@ async def _run_files(reaction: "Reaction", files: Sequence[Path], in_flight: int
     """False if SIGTERM stopped it. The calls that were under way are then recorded, so that none is repeated."""
     import asyncio
 
-    from drasi_workflows.runtime.redelivery import FILES
+    from drasi_workflows.runtime.redelivery import ENDED_FILES, FILES
     from drasi_workflows.transports.files import stream_messages
     from drasi_workflows.transports.pump import pump
 
     async with reaction:
-        handle = partial(reaction.handle, transport=FILES)
         work = asyncio.create_task(
-            pump(stream_messages(files), handle, in_flight=in_flight, patience_seconds=patience)
+            pump(
+                stream_messages(files),
+                partial(reaction.handle, transport=FILES),
+                do_after_end=partial(reaction.handle, transport=ENDED_FILES),
+                in_flight=in_flight,
+                patience_seconds=patience,
+            )
         )
         _cancel_on_sigterm(work)
         try:

@@ -120,6 +120,8 @@ class Dispatcher:
         has_gone_round = stopwatches.has_gone_round(
             change.id, window_ms / 1000, not_before=self._services.outage.calm_until
         )
+        # A ReorderWindow that is set may be for messages that another process gets.
+        is_last = transport.has_ended and query.reorder_window_ms is None
         since = stopwatches.since(change.id)
         return Delivery(
             change=change,
@@ -128,7 +130,7 @@ class Dispatcher:
             span=telemetry.start_span(query.id, change.id, change.op, message.parent),
             first_seen_at=stopwatch() if since is None else since,
             window_seconds=window_ms / 1000,
-            is_overdue=is_in_order or not window_ms or has_gone_round,
+            is_overdue=is_in_order or is_last or not window_ms or has_gone_round,
             is_in_order=is_in_order,
         )
 

@@ -1,8 +1,11 @@
 """What each transport does with a message that is not acknowledged, and the one policy for handing one back."""
 
+import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from drasi_workflows.errors import AppUnavailable, CannotPark, RetryLater, RowUnavailable, Unavailable
+from drasi_workflows.telemetry import warn_now_and_then
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -21,6 +24,8 @@ class Transport:
     """Whether nothing more is sent until the message is answered."""
     direct: bool = False
     """Whether no queue stands between the message's producer and us."""
+    has_ended: bool = False
+    """Whether we have had each of its messages, so that none that is missing can still come."""
 
     @property
     def reorder_window_ms(self) -> int:
@@ -30,6 +35,7 @@ class Transport:
 
 LIBRARY = Transport()
 FILES = Transport()
+ENDED_FILES = Transport(has_ended=True)
 STORAGE_QUEUE = Transport(hides_seconds=20, holds_seconds=2)
 # Four minutes are short of every plan's function timeout, and of the five for which a Service Bus lock is renewed.
 FUNCTIONS_QUEUE = Transport(hides_seconds=600, holds_seconds=240)
@@ -46,6 +52,24 @@ _LONGEST_PAUSE_SECONDS = {CannotPark: 300, Unavailable: 10, RetryLater: 5}
 def holds_up_stream(error: RetryLater) -> bool:
     """Whether every other message would fail alike, so that taking more would only bring them out of order."""
     return isinstance(error, Unavailable) and not isinstance(error, AppUnavailable | RowUnavailable)
+
+
+async def repeat_while(
+    applies: Callable[[RetryLater], bool],
+    call: Callable[[], Awaitable[object]],
+    *,
+    note: str = "Trying again.",
+) -> None:
+    """Keeps a message in its place, instead of handing it back, until its call gets past such faults."""
+    while True:
+        try:
+            await call()
+            return
+        except RetryLater as error:
+            if not applies(error):
+                raise
+            warn_now_and_then(f"{error} {note}")
+            await asyncio.sleep(pause_seconds(error, deliveries=1))
 
 
 def pause_seconds(error: RetryLater, deliveries: int) -> int:
