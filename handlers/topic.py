@@ -1,4 +1,4 @@
-"""The Dapr topic trigger. It gets the whole CloudEvent, and an exception hands that back."""
+"""The Dapr topic trigger, and one for the messages that it hands back on Redis. Each gets the whole CloudEvent."""
 
 import asyncio
 import os
@@ -9,7 +9,7 @@ import azure.functions as func
 from drasi_workflows import ConfigError
 from drasi_workflows.config import settings
 from drasi_workflows.runtime.redelivery import FUNCTIONS_TOPIC
-from drasi_workflows.transports.redis_streams import PubSub, repeat_while
+from drasi_workflows.transports.topics import PubSub
 from handlers.current import current_reaction
 
 if not os.environ.get(settings.PUBSUB_NAME):
@@ -17,16 +17,24 @@ if not os.environ.get(settings.PUBSUB_NAME):
         f"{settings.TOPIC_NAME} is set, so set {settings.PUBSUB_NAME} to its Dapr pub/sub component."
     )
 
-_pubsub = PubSub(os.environ[settings.PUBSUB_NAME])
+_pubsub = PubSub(os.environ[settings.PUBSUB_NAME], current_reaction().config)
 
 blueprint = func.Blueprint()
 
 
 @blueprint.dapr_topic_trigger("event", "%DRASI_PUBSUB_NAME%", "%DRASI_TOPIC_NAME%")
 async def on_topic_message(event: str) -> None:
-    handle = partial(current_reaction().handle, event, transport=FUNCTIONS_TOPIC)
-    if await _pubsub.drops_hand_backs():
-        # That is far past Dapr's processingTimeout, after which it delivers again.
-        await asyncio.wait_for(repeat_while(lambda _: True, handle), FUNCTIONS_TOPIC.holds_seconds)
-    else:
-        await handle()
+    await _deliver(event, is_retry=False)
+
+
+@blueprint.dapr_topic_trigger("event", "%DRASI_PUBSUB_NAME%", _pubsub.retry_topic)
+async def on_topic_retry(event: str) -> None:
+    await _deliver(event, is_retry=True)
+
+
+async def _deliver(event: str, *, is_retry: bool) -> None:
+    body = event.encode(errors="surrogatepass")
+    handle = partial(current_reaction().handle, body, transport=FUNCTIONS_TOPIC)
+    # On Redis that is far past Dapr's processingTimeout, after which it delivers again.
+    async with asyncio.timeout(FUNCTIONS_TOPIC.holds_seconds):
+        await _pubsub.deliver(body, handle, is_retry=is_retry)

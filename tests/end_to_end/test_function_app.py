@@ -45,18 +45,23 @@ def test_with_no_trigger_configured_the_error_names_the_queue_setting(stack):
 
 
 @pytest.mark.parametrize(
-    ("settings", "function"),
-    [(SERVICE_BUS, "on_service_bus_message"), (TOPIC, "on_topic_message"), (HTTP, "on_http_request")],
+    ("settings", "functions"),
+    [
+        (SERVICE_BUS, ["on_service_bus_message"]),
+        (TOPIC, ["on_topic_message", "on_topic_retry"]),
+        (HTTP, ["on_http_request"]),
+    ],
 )
-def test_a_trigger_registers_only_with_its_settings_even_while_dapr_is_down(settings, function):
+def test_a_trigger_registers_only_with_its_settings_even_while_dapr_is_down(settings, functions):
     with Host(document(), settings | no_dapr()) as host:
-        assert list(host.functions()) == [function]
+        assert list(host.functions()) == functions
 
 
 def test_all_triggers_register_side_by_side(stack, queue):
     with Host(document(), stack.env | queue.env | SERVICE_BUS | TOPIC | HTTP) as host:
         triggers = sorted(each["trigger"]["type"] for each in host.functions().values())
     assert triggers == [
+        "daprTopicTrigger",
         "daprTopicTrigger",
         "httpTrigger",
         "queueTrigger",

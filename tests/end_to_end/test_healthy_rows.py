@@ -1,11 +1,15 @@
 """One trouble must not hold up the rows that have no part in it. Every setting is at its default."""
 
 import time
+from contextlib import contextmanager
+
+import pytest
 
 from drasi_workflows.local import free_port, sqlite_store, wait_until, workflow_binding
 from tests.end_to_end.pubsub import publish, redis_pubsub
 from tests.end_to_end.running import running, status_of
 from tests.end_to_end.streams import Stream, save_document
+from tests.host import Host
 from tests.support.messages import document, row
 from tests.support.stack import KIT_APP, Stack, cli_json
 
@@ -51,25 +55,40 @@ def test_a_dead_app_with_600_changes_waiting_holds_up_no_other_query(dapr, queue
         assert cli_json("parked", "list", "--config", config, env=stack.env) == []
 
 
+@contextmanager
+def native_reaction(config, name, env):
+    """Yields its port, and a check of whether it is ready."""
+    port = free_port()
+    with running("run", config, "--listen", port, env=env | {"PubsubName": name}):
+        yield port, lambda: status_of(port, "/readyz") == 200
+
+
+@contextmanager
+def function_app(config, name, env):
+    with Host(config, env | {"DRASI_PUBSUB_NAME": name, "DRASI_TOPIC_NAME": f"{name}-results"}) as host:
+        yield host.port, lambda: True
+
+
+@pytest.mark.parametrize("subscriber", [native_reaction, function_app])
 def test_a_paused_workflow_with_20_changes_waiting_holds_up_no_other_row_of_a_topic(
-    dapr, redis, name, config, tmp_path
+    subscriber, dapr, redis, name, config, tmp_path
 ):
-    stream, port = Stream(name), free_port()
+    stream = Stream(name)
     reading = document(name, WorkflowName="Read", Inbox=True)
     reading["spec"]["queries"] = {name: reading["spec"]["queries"]["orders"]}
     save_document(config, reading)
     components = [sqlite_store("statestore", tmp_path / "state.db", actors=True), redis_pubsub(name, redis)]
     ports = {"http_port": free_port(), "grpc_port": free_port()}
-    env = {"PubsubName": name, **{f"DAPR_{kind.upper()}": str(number) for kind, number in ports.items()}}
+    env = {f"DAPR_{kind.upper()}": str(number) for kind, number in ports.items()}
     with (
-        running("run", config, "--listen", port, env=env) as run,
+        subscriber(config, name, env) as (port, is_ready),
         Stack(dapr, components, KIT_APP, flags=[f"--app-port={port}"], **ports) as stack,
     ):
 
         def send(messages):
             publish(stack.sidecar, name, f"{name}-results", messages)
 
-        run.wait_until(lambda: status_of(port, "/readyz") == 200, "the reaction to be ready")
+        wait_until(is_ready, "the reaction to be ready", 60)
         send([*stream.warm_up(), stream.write(row("paused")), stream.write(row("healthy"))])
         stack.expect(f"{name}-", stream.runs)
         stack.pause(f"{name}-paused")

@@ -1,29 +1,21 @@
 """The HTTP side of `run`: health endpoints, and the Dapr subscriptions of Drasi's native reaction."""
 
-import asyncio
 import hmac
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from functools import partial
 
-import msgspec
 from aiohttp import web
 
 from drasi_workflows.changes.formats import MAX_MESSAGE_BYTES
-from drasi_workflows.errors import DrasiWorkflowsError, RetryLater, SetupError
+from drasi_workflows.errors import DrasiWorkflowsError, SetupError
 from drasi_workflows.runtime.reaction import Reaction
-from drasi_workflows.runtime.redelivery import NATIVE_TOPIC, holds_up_stream
+from drasi_workflows.runtime.redelivery import NATIVE_TOPIC
 from drasi_workflows.telemetry import warn_now_and_then
-from drasi_workflows.timing import stopwatch
-from drasi_workflows.transports.redis_streams import PubSub, repeat_while
+from drasi_workflows.transports.topics import PubSub
 
 _ROUTE = "/changes"
 _RETRY_ROUTE = "/retries"
-_ROUND_SECONDS = 0.5
-
-
-class _CloudEvent(msgspec.Struct):
-    data: msgspec.Raw
 
 
 def health_routes(reaction: Reaction) -> list[web.RouteDef]:
@@ -41,11 +33,10 @@ def health_routes(reaction: Reaction) -> list[web.RouteDef]:
 
 
 def subscription_routes(reaction: Reaction, pubsub: str, token: str | None) -> list[web.RouteDef]:
-    retry_topic = f"{reaction.config.name}-retries"
-    topics = {f"{query}-results": _ROUTE for query in reaction.config.queries}
-    broker = PubSub(pubsub)
-    this_round: set[int] = set()
-    round_began_at = 0.0
+    broker = PubSub(pubsub, reaction.config)
+    topics = {f"{query}-results": _ROUTE for query in reaction.config.queries} | {
+        broker.retry_topic: _RETRY_ROUTE
+    }
 
     def authorize(request: web.Request) -> None:
         given = request.headers.get("dapr-api-token", "").encode(errors="surrogateescape")
@@ -54,12 +45,8 @@ def subscription_routes(reaction: Reaction, pubsub: str, token: str | None) -> l
 
     async def subscribe(request: web.Request) -> web.Response:
         authorize(request)
-        retries = {retry_topic: _RETRY_ROUTE} if await broker.drops_hand_backs(if_unknown=False) else {}
         return web.json_response(
-            [
-                {"pubsubname": pubsub, "topic": topic, "route": route}
-                for topic, route in (topics | retries).items()
-            ]
+            [{"pubsubname": pubsub, "topic": topic, "route": route} for topic, route in topics.items()]
         )
 
     async def receive(request: web.Request) -> web.Response:
@@ -70,8 +57,8 @@ def subscription_routes(reaction: Reaction, pubsub: str, token: str | None) -> l
         )
         try:
             # Dapr names its component in a header. Any other sender takes RETRY at its word.
-            if "pubsubname" in request.headers and await broker.drops_hand_backs():
-                await handle_or_requeue(handle, body, again=request.path == _RETRY_ROUTE)
+            if "pubsubname" in request.headers:
+                await broker.deliver(body, handle, is_retry=request.path == _RETRY_ROUTE)
             else:
                 await handle()
         except DrasiWorkflowsError as error:
@@ -79,30 +66,7 @@ def subscription_routes(reaction: Reaction, pubsub: str, token: str | None) -> l
             return web.json_response({"status": "RETRY"})
         return web.json_response({"status": "SUCCESS"})
 
-    async def handle_or_requeue(handle: Callable[[], Awaitable[None]], body: bytes, *, again: bool) -> None:
-        """An outage holds up the stream, which keeps its order. Anything else must let other messages pass."""
-        nonlocal round_began_at
-        try:
-            await repeat_while(holds_up_stream, handle)
-        except RetryLater as error:
-            if again:
-                warn_now_and_then(f"Handed back: {error}")
-                # A pause keeps every other message out, so there is one for each round and not for each message.
-                if (name := _name_of(body)) in this_round:
-                    await asyncio.sleep(round_began_at + _ROUND_SECONDS - stopwatch())
-                    this_round.clear()
-                    round_began_at = stopwatch()
-                this_round.add(name)
-            await repeat_while(holds_up_stream, partial(broker.publish, retry_topic, body))
-
     return [web.get("/dapr/subscribe", subscribe), web.post(_ROUTE, receive), web.post(_RETRY_ROUTE, receive)]
-
-
-def _name_of(body: bytes) -> int:
-    """Dapr rewrites a CloudEvent's envelope each time that it is published, but not its data."""
-    with suppress(msgspec.DecodeError):
-        return hash(bytes(msgspec.json.decode(body, type=_CloudEvent).data))
-    return 0
 
 
 @asynccontextmanager
