@@ -25,6 +25,10 @@ class Change(msgspec.Struct, omit_defaults=True, gc=False):
     """Whether its message held everything that happened under its sequence number."""
     size: int = 0
     """Roughly, in bytes."""
+    cancels_out: bool = False
+    """Whether its event both added and deleted the row, and so does not say whether there is one."""
+    may_open_group: bool = False
+    """Whether it can be an aggregate's first change, whose `before` of zeros Drasi makes up."""
 
     @property
     def op(self) -> Op:

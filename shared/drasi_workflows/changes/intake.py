@@ -7,16 +7,18 @@ import msgspec
 
 from drasi_workflows.changes import formats
 from drasi_workflows.changes.change import Change, new_change
+from drasi_workflows.changes.folding import fold
 from drasi_workflows.changes.formats import packed
 from drasi_workflows.changes.formats.event import Event, Pair
 from drasi_workflows.changes.formats.flaws import Flaws
-from drasi_workflows.changes.keys import key_of
+from drasi_workflows.changes.keys import row_key
 from drasi_workflows.config import Config, Query
 from drasi_workflows.errors import Unusable
-from drasi_workflows.rows import follow
+from drasi_workflows.rows import Row, follow
 from drasi_workflows.text import suggestion
 
-_NOT_UNIQUE = "key not unique: one event holds it twice. KeyField needs another column."
+_NOT_UNIQUE = "key not unique: two rows have it at once. KeyField needs another column."
+_EMPTY_AGGREGATES: tuple[Any, ...] = (0, None, [])
 
 
 class Reject(msgspec.Struct, gc=False):
@@ -68,7 +70,7 @@ def _unconfigured(config: Config, query: str | None) -> str:
 
 
 def _split(query: Query, event: Event, *, intake: Intake, flaws: Flaws | None) -> None:
-    read_key = key_of if flaws is None else partial(_flawless_key, flaws)
+    read_key = row_key if flaws is None else partial(_flawless_key, flaws)
 
     rejected: list[tuple[str, list[Pair], str | None]] = []
     by_key: dict[str, list[Pair]] = {}
@@ -76,7 +78,7 @@ def _split(query: Query, event: Event, *, intake: Intake, flaws: Flaws | None) -
         old_key = None
         if before is not None:
             try:
-                old_key = read_key(before, query.key_fields)
+                old_key = read_key(query, before)
             except Unusable as error:
                 if after is None or (flaws and flaws.reason_in(before)):
                     rejected.append((str(error), [(before, after)], None))
@@ -84,7 +86,7 @@ def _split(query: Query, event: Event, *, intake: Intake, flaws: Flaws | None) -
         new_key = None
         if after is not None or before is None:
             try:
-                new_key = read_key(after, query.key_fields)
+                new_key = read_key(query, after)
             except Unusable as error:
                 rejected.append((str(error), [(before if old_key is None else None, after)], None))
         # An update that changes the key is a delete and an add.
@@ -94,13 +96,10 @@ def _split(query: Query, event: Event, *, intake: Intake, flaws: Flaws | None) -
             by_key.setdefault(new_key, []).append((before if old_key == new_key else None, after))
 
     for key, pairs in by_key.items():
-        merged = pairs[0] if len(pairs) == 1 else _delete_and_add(pairs)
         # A key's rows stay together: the delete without its add would end a workflow whose row is still there.
         if flaws and (reason := flaws.reason_in(pairs)):
             rejected.append((reason, pairs, key))
-        elif merged:
-            before, after = merged
-            change = new_change(query.id, key, event.sequence, event.time_ms, before, after, event.whole)
+        elif change := _change(query, event, key=key, pairs=pairs):
             event.changes.append(change)
             intake.changes.append((query, change))
         else:
@@ -113,15 +112,28 @@ def _split(query: Query, event: Event, *, intake: Intake, flaws: Flaws | None) -
         intake.rejects.append(Reject(reason, content, query.id, known_key))
 
 
-def _flawless_key(flaws: Flaws, row: Any, fields: tuple[str, ...]) -> str:
-    key = key_of(row, fields)
-    if reason := flaws.reason_in([follow(row, field) for field in fields]):
+def _change(query: Query, event: Event, *, key: str, pairs: list[Pair]) -> Change | None:
+    """None if the key is not unique."""
+    if len(pairs) == 1:
+        (before, after), cancels_out = pairs[0], False
+    elif folded := fold(query, event, pairs):
+        before, after, cancels_out = folded
+    else:
+        return None
+    change = new_change(query.id, key, event.sequence, event.time_ms, before, after, event.whole)
+    change.cancels_out = cancels_out
+    if (event.aggregates or query.aggregates) and before is not None and after is not None:
+        change.may_open_group = _begins_empty(before, after)
+    return change
+
+
+def _begins_empty(before: Row, after: Row) -> bool:
+    """Whether all that changes begins as an aggregate of no rows does. The rest names the group."""
+    return all(value in _EMPTY_AGGREGATES or value == after.get(name) for name, value in before.items())
+
+
+def _flawless_key(flaws: Flaws, query: Query, row: Any) -> str:
+    key = row_key(query, row)
+    if reason := flaws.reason_in([follow(row, field) for field in query.key_fields]):
         raise Unusable(reason)
     return key
-
-
-def _delete_and_add(pairs: list[Pair]) -> Pair | None:
-    """One key deleted and added in one event is an update."""
-    deleted = [before for before, after in pairs if after is None]
-    added = [after for before, after in pairs if before is None]
-    return (deleted[0], added[0]) if (len(pairs), len(deleted), len(added)) == (2, 1, 1) else None

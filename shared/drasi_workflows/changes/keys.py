@@ -16,7 +16,17 @@ MAX_KEY_LENGTH = 4096
 _COLUMNS_TO_SUGGEST = 200
 _MAX_ID_BYTES = 64
 _HASH_LENGTH = 16
+_NO_OBJECT = "bad row: it is no JSON object"
 _is_plain_id = re.compile(r"[A-Za-z0-9_-]{1,64}").fullmatch
+
+
+def row_key(query: Query, row: Any) -> str:
+    """A query with no key column has one row, whose key is the query's id."""
+    if query.key_fields:
+        return key_of(row, query.key_fields)
+    if not isinstance(row, dict):
+        raise Unusable(_NO_OBJECT)
+    return query.id
 
 
 def key_of(row: Any, fields: tuple[str, ...]) -> str:
@@ -27,7 +37,7 @@ def key_of(row: Any, fields: tuple[str, ...]) -> str:
 
 def _part(row: Any, field: str) -> str:
     if not isinstance(row, dict):
-        raise Unusable("bad row: it is no JSON object")
+        raise Unusable(_NO_OBJECT)
     value = row[field] if field in row else follow(row, field)
     if isinstance(value, str):
         if len(value) > MAX_KEY_LENGTH:

@@ -95,7 +95,8 @@ class QuerySection(Tuning, Targeting):
     ignore_fields: Names = ()
     inbox: Switch = False
     ledger_generation: Generation = 1
-    key_field: Names = ()
+    aggregate: Switch = False
+    key_field: Names | None = None
 
     @classmethod
     def _from_text(cls, text: str) -> Any:

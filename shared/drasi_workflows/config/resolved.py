@@ -58,6 +58,8 @@ class Query:
     id: str
     generation: int
     key_fields: tuple[str, ...]
+    """Empty if the query has one row."""
+    aggregates: bool
     ignored: frozenset[str]
     actions: dict[Op, tuple[Action, ...]]
     starts: dict[str, Action]

@@ -44,8 +44,11 @@ def _query(reaction: str, id: str, section: QuerySection, properties: Properties
     def tuned(name: str) -> Any:
         return getattr(section if name in section.model_fields_set else properties, name)
 
-    if not section.key_field:
-        raise Mistake(f"queries.{id}.KeyField", 'name the column that identifies a row, such as "orderId".')
+    if section.key_field is None:
+        raise Mistake(
+            f"queries.{id}.KeyField",
+            'name the column that identifies a row, such as "orderId". If the query has only one row, write [].',
+        )
     routed = section if section.workflow_binding or section.workflow_app_id else properties
     if routed.workflow_binding and routed.workflow_app_id:
         place = f"queries.{id}" if routed is section else "properties"
@@ -70,6 +73,7 @@ def _query(reaction: str, id: str, section: QuerySection, properties: Properties
         id=id,
         generation=section.ledger_generation,
         key_fields=section.key_field,
+        aggregates=section.aggregate,
         ignored=frozenset(section.ignore_fields),
         actions=actions,
         starts={action.role: action for action in reversed(starting)},

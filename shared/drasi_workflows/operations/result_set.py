@@ -14,7 +14,7 @@ import msgspec
 from yarl import URL
 
 from drasi_workflows.changes.formats import BOM, MAX_DEPTH
-from drasi_workflows.changes.keys import key_of
+from drasi_workflows.changes.keys import row_key
 from drasi_workflows.config import Query
 from drasi_workflows.core.record import Snapshot
 from drasi_workflows.errors import InputError, Unusable
@@ -105,7 +105,7 @@ def _fill(result: ResultSet, query: Query, raw: IO[bytes]) -> None:
     for row in _rows(result, query, raw):
         try:
             encoded = _encode_row(row)
-            key = key_of(msgspec.json.decode(encoded), query.key_fields)
+            key = row_key(query, msgspec.json.decode(encoded))
         except Unusable as error:
             result.keyless, problem = result.keyless + 1, error
             continue

@@ -92,7 +92,7 @@ class Ledger:
             raise ConfigError(
                 printable(
                     f"{self._config.source}: queries.{query.id}.KeyField: the ledger is keyed by "
-                    f"{', '.join(stored)}, not {', '.join(query.key_fields)}. Change it back, or set "
+                    f"{', '.join(stored) or '[]'}, not {', '.join(query.key_fields) or '[]'}. Change it back, or set "
                     f"LedgerGeneration: {query.generation + 1} on the query to begin a new ledger and fill it "
                     f"with `drasi-workflows reconcile {query.id} --from ... --adopt`."
                 )

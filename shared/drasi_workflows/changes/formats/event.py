@@ -24,6 +24,12 @@ class Event(msgspec.Struct, gc=False):
     """Whether it holds everything that happened under its sequence number."""
     sent_in_order: bool = False
     """Whether its producer waits for each answer before it sends the next."""
+    keeps_order: bool = False
+    """Whether `pairs` are in the order in which they happened, and not sorted by their kind."""
+    names_distinct_rows: bool = False
+    """Whether it shows that each of `pairs` is about another row, even where their values are equal."""
+    aggregates: bool = False
+    """Whether it says that its updates are an aggregate's."""
     begins_bootstrap: bool = False
     """Whether it is the control signal `bootstrapStarted`."""
     fault: str | None = None

@@ -38,11 +38,18 @@ def decode(document: dict[str, Any]) -> Event:
     for update in packed.updated_results or ():
         if isinstance(update, dict) and update.get("after") is not None:
             pairs.append((update.get("before"), update["after"]))
+            if len(update) > 2 and _names_its_group(update):
+                event.aggregates = True
         else:
             event.fault = 'bad row: an entry of updatedResults has no "after"'
     for row in packed.added_results or ():
         pairs.append((None, row))
     return event
+
+
+def _names_its_group(update: dict[str, Any]) -> bool:
+    """Drasi's query host writes the first name, and its schema has the second. One total has an empty list."""
+    return isinstance(update.get("grouping_keys", update.get("groupingKeys")), list)
 
 
 def _refuse_misspelt_lists(document: dict[str, Any]) -> None:
