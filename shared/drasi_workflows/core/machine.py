@@ -247,9 +247,10 @@ class _Machine:
     def _apply(self, entry: Waiting, change: Change, verdict: Verdict) -> None:
         query, record = self.query, self.record
         chained = order.chains(query, record, change)
+        nothing_missed = verdict is Verdict.PROVEN or order.has_made_up_before(query, record, change)
         if verdict is Verdict.OVERDUE and change.whole:
             self.effects.append(GiveUp(entry.position))
-        if not chained and verdict is not Verdict.PROVEN and change.before is not None:
+        if not chained and not nothing_missed and change.before is not None:
             record.gaps = [*record.gaps, Gap(record.position, entry.position)][-_MAX_GAPS:]
         if record.forgotten is not None:
             same = order.row_digest(query, change.row) == record.forgotten or not record.forgotten
@@ -260,12 +261,12 @@ class _Machine:
         change = self._with_other_half(change)
         if chained:
             holding.act_or_hold(query, record, change, entry.arrived_ms)
-        elif verdict is Verdict.PROVEN and change.op == "updated" and record.latest_row is not None:
+        elif nothing_missed and change.op == "updated" and record.latest_row is not None:
             # Its `before` is made up, as where the query returns `datetime()`.
             holding.act_or_hold(query, record, replace(change, before=record.latest_row), entry.arrived_ms)
         else:
             holding.release(query, record)
-            self._act_without_chain(change, entry.arrived_ms, nothing_missed=verdict is Verdict.PROVEN)
+            self._act_without_chain(change, entry.arrived_ms, nothing_missed=nothing_missed)
         self._park_doubt()
 
     def _act_without_chain(self, change: Change, arrived_ms: int, *, nothing_missed: bool) -> None:

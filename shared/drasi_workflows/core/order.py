@@ -5,6 +5,7 @@ from enum import Enum, auto
 from itertools import islice, pairwise, takewhile
 
 from drasi_workflows.changes.change import Change, digest
+from drasi_workflows.changes.clocks import follows_but_for_clocks
 from drasi_workflows.config import Query
 from drasi_workflows.core import epochs
 from drasi_workflows.core.frontier import DENSE_RUN, Between, Frontier
@@ -28,7 +29,7 @@ class Verdict(Enum):
     RECONCILED = auto()
     """The row that `reconcile` took holds it already."""
     UNCHANGED = auto()
-    """It is a bootstrap's add of the row as it is, with the time of that row's element."""
+    """It is a bootstrap's add of the row as it is, with the time of that row's element. Or it cancels out."""
     OTHER_HALF = auto()
     """It is the delete of an update that was sent as an add and a delete."""
     MISPLACED = auto()
@@ -76,6 +77,8 @@ def classify(query: Query, record: Record, subject: Arrival | Waiting, moment: M
             return Verdict.NEW
 
     # Does the row hold it already?
+    if change.cancels_out:
+        return Verdict.UNCHANGED
     chained = chains(query, record, change)
     if record.snapshot and _is_reconciled(query, record, change, chained=chained):
         return Verdict.RECONCILED
@@ -116,7 +119,8 @@ def classify(query: Query, record: Record, subject: Arrival | Waiting, moment: M
     is_bootstrap = position.epoch > record.position.epoch or frontier.epoch(
         position.epoch
     ).is_bootstrapping_at(change.sequence)
-    if chained or (change.before is None and (is_bootstrap or not change.time_ms)):
+    is_new_row = change.before is None and (is_bootstrap or not change.time_ms)
+    if chained or is_new_row or has_made_up_before(query, record, change):
         return Verdict.DUE if has_settled else Verdict.SETTLING
     return Verdict.GAP
 
@@ -139,6 +143,13 @@ def chains(query: Query, record: Record, change: Change) -> bool:
     if record.forgotten is None:
         return same_row(change.before, record.latest_row, query.ignored)
     return change.before is not None and record.forgotten in ("", row_digest(query, change.before))
+
+
+def has_made_up_before(query: Query, record: Record, change: Change) -> bool:
+    """Whether it fails to chain only because it is an aggregate's first change, or has a clock for a column."""
+    if record.latest_row is None:
+        return change.may_open_group and record.forgotten is None
+    return follows_but_for_clocks(query, record.latest_row, change)
 
 
 def row_digest(query: Query, row: Row) -> str:
