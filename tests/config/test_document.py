@@ -13,3 +13,7 @@ def test_of_several_mistakes_the_first_in_the_file_is_told():
 def test_waits_that_the_user_did_not_set_are_left_open():
     query = load_text(json.dumps(document(Settle=""))).queries["orders"]
     assert (query.settle_ms, query.reorder_window_ms) == (None, None)
+
+
+def test_a_whole_number_may_be_saved_with_a_point():
+    assert load_text(json.dumps(document(LedgerGeneration=2.0))).queries["orders"].generation == 2

@@ -82,6 +82,7 @@ def test_two_queries_may_share_ids_only_for_one_workflow():
         ("name: a\nname: b", 'line 2: found duplicate key "name"'),
         ("name: a\nspec:\n\tqueries: {}", "Indent with spaces"),
         ("name:\xa0a\nspec: {}", "non-breaking space"),
+        ('{\n// The shop\n"name": "a"}', "Begin a comment with #"),
         ("- a", "must be a mapping"),
         ("name: a", "queries: there is none"),
         ("name: a\nspec: {queries: {q: '{\"KeyField\": '}}", "queries.q: this text is not valid JSON"),

@@ -27,7 +27,13 @@ def check(
         for id, query in loaded.queries.items()
     }
     if json:
-        return print_json({"name": loaded.name, "stateStore": loaded.state_store, "queries": described})
+        return print_json(
+            {
+                "name": loaded.name,
+                "stateStore": loaded.state_store and printable(loaded.state_store),
+                "queries": described,
+            }
+        )
     print(f"{loaded.source} is valid: the reaction {printable(loaded.name)}.")
     return Table(("QUERY", "KEY", "WHEN A ROW IS", "DO")).print(
         (id, ", ".join(query["keyField"]), op, "; ".join(query[op]) or "nothing")

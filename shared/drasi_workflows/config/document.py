@@ -1,6 +1,5 @@
 """The Reaction document as users write it. None means "not given": defaults are filled in on resolving."""
 
-import json
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, ValidatorFunctionWrapHandler, WrapValidator
@@ -21,7 +20,6 @@ from drasi_workflows.config.values import (
     name,
     one_of,
 )
-from drasi_workflows.text import printable
 
 MAX_ACTIONS = 100
 
@@ -98,13 +96,6 @@ class QuerySection(Tuning, Targeting):
     aggregate: Switch = False
     key_field: Names | None = None
 
-    @classmethod
-    def _from_text(cls, text: str) -> Any:
-        try:
-            return json.loads(text, object_pairs_hook=without_repeats)
-        except json.JSONDecodeError:
-            return _parse_json5(text) if text.strip() else None
-
 
 def _by_id(given: Any) -> dict[str, Any]:
     if not isinstance(given, dict):
@@ -121,7 +112,11 @@ class _Resource(Section):
 class Spec(_Resource):
     kind: Annotated[str, one_of(Literal["DaprWorkflows"])] | None = None
     # For the reaction's pod, and of no concern here.
+    dapr: Any = None
+    endpoints: Any = None
+    external_image: Any = None
     identity: Any = None
+    image: Any = None
     services: Any = None
     tag: Any = None
     properties: Properties = Field(default_factory=Properties)
@@ -132,17 +127,5 @@ class Document(_Resource):
     kind: Annotated[str, one_of(Literal["Reaction"])] | None = None
     api_version: Annotated[str, one_of(Literal["v1"])] | None = None
     name: Name | None = None
+    tag: Any = None
     spec: Spec = Field(default_factory=Spec)
-
-
-def _parse_json5(text: str) -> Any:
-    # Imported late and tried second: it is a hundred times slower than plain JSON.
-    import json5
-
-    try:
-        return json5.loads(text, object_pairs_hook=without_repeats)
-    except ValueError as error:
-        detail = printable(str(error).replace("<string>:", "line "), 200).rstrip(".")
-        raise ValueError(
-            f"this text is not valid JSON ({detail}). Correct it, or drop the `|` to write it as YAML."
-        ) from None

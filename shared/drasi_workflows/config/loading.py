@@ -9,11 +9,12 @@ from pydantic import ValidationError
 
 from drasi_workflows.config import settings
 from drasi_workflows.config.conflicts import check_conflicts
-from drasi_workflows.config.document import Document, Properties, QuerySection
+from drasi_workflows.config.conventions import get, make_plain
+from drasi_workflows.config.document import Document, Properties
 from drasi_workflows.config.resolved import Config
 from drasi_workflows.config.resolving import resolve
 from drasi_workflows.config.sections import Mistake, mistake_of
-from drasi_workflows.config.yaml_text import MAX_BYTES, parse_yaml
+from drasi_workflows.config.yaml_text import MAX_BYTES, YamlReader
 from drasi_workflows.errors import ConfigError
 from drasi_workflows.text import printable
 
@@ -22,17 +23,23 @@ def load_file(path: str | os.PathLike[str]) -> Config:
     return load_text(_read(Path(path)), printable(str(path)))
 
 
-def load_text(text: str | bytes, source: str = "configuration") -> Config:
-    """The file may hold other Drasi resources too."""
-    documents = [document for document in parse_yaml(text, source, Document) if document is not None]
+def load_text(
+    text: str | bytes, source: str = "configuration", env: Mapping[str, str] = os.environ
+) -> Config:
+    """The file may hold other Drasi resources too. `env` has the values of the properties that are secrets."""
+    yaml = YamlReader()
+    try:
+        documents = [document for document in yaml.read(text, Document) if document is not None]
+    except ValueError as error:
+        raise ConfigError(f"{source}: {error}") from None
     if len(documents) > 1:
-        documents = [d for d in documents if str(_get(_get(d, "spec"), "kind")).lower() == "daprworkflows"]
+        documents = [d for d in documents if str(get(get(d, "spec"), "kind")).lower() == "daprworkflows"]
     if len(documents) != 1:
         raise ConfigError(
             f"{source}: it must hold exactly one Reaction with `spec.kind: DaprWorkflows`, "
             f"not {len(documents)}. `drasi-workflows init` writes an example."
         )
-    return _validate(documents[0], source)
+    return _validate(documents[0], source, env=env, yaml=yaml)
 
 
 def load_drasi_environment(env: Mapping[str, str] = os.environ) -> Config:
@@ -45,16 +52,10 @@ def load_drasi_environment(env: Mapping[str, str] = os.environ) -> Config:
     known = {name.lower() for name in Properties.names()}
     spec = {
         "properties": {name: value for name, value in env.items() if name.lower() in known},
-        "queries": {file.name: _query_file(file) for file in files},
+        "queries": {file.name: _read(file).decode(errors="replace") for file in files},
     }
     name = env.get(settings.DRASI_PUBSUB, "drasi-pubsub").removeprefix("drasi-pubsub-")
-    return _validate({"name": name, "spec": spec}, str(folder))
-
-
-def _query_file(file: Path) -> Any:
-    text = _read(file).decode("utf-8-sig", "replace")
-    is_json = text.lstrip().startswith(("{", "/"))
-    return text if is_json else next(iter(parse_yaml(text, str(file), QuerySection)), None)
+    return _validate({"name": name, "spec": spec}, str(folder), env=env, yaml=YamlReader())
 
 
 def _read(path: Path) -> bytes:
@@ -73,9 +74,10 @@ def _read(path: Path) -> bytes:
     return content
 
 
-def _validate(document: Any, source: str) -> Config:
+def _validate(document: Any, source: str, *, env: Mapping[str, str], yaml: YamlReader) -> Config:
     try:
-        config = resolve(Document.model_validate(document), source)
+        variables = make_plain(document, env, yaml)
+        config = resolve(Document.model_validate(document), source, variables)
         check_conflicts(config)
     except (ValidationError, Mistake) as error:
         mistake = error if isinstance(error, Mistake) else mistake_of(error)
@@ -83,8 +85,3 @@ def _validate(document: Any, source: str) -> Config:
     except RecursionError:
         raise ConfigError(f"{source}: a query's JSON is nested too deeply. Flatten it.") from None
     return config
-
-
-def _get(mapping: Any, name: str) -> Any:
-    pairs = mapping.items() if isinstance(mapping, dict) else ()
-    return next((value for key, value in pairs if str(key).lower() == name), None)

@@ -89,3 +89,5 @@ class Config:
     max_starts_per_second: float | None
     default_query: str | None
     queries: dict[str, Query]
+    variables: tuple[str, ...] = ()
+    """The names of the properties that are no options. Drasi passes them on, and nothing here reads them."""

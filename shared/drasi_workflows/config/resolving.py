@@ -19,7 +19,7 @@ from drasi_workflows.rows import Op
 _DEFAULT_DEBOUNCES_PER_WAIT = 10
 
 
-def resolve(document: Document, source: str) -> Config:
+def resolve(document: Document, source: str, variables: tuple[str, ...]) -> Config:
     if not document.name:
         raise Mistake("name", 'the reaction needs a name, such as "orders". Its ledger is kept under it.')
     if not document.spec.queries:
@@ -35,8 +35,9 @@ def resolve(document: Document, source: str) -> Config:
         name=document.name,
         state_store=properties.state_store_name,
         max_starts_per_second=properties.max_starts_per_second,
-        default_query=properties.default_query,
+        default_query=next((id for id in queries if id == properties.default_query), None),
         queries=queries,
+        variables=variables,
     )
 
 

@@ -9,6 +9,7 @@ from pydantic import PlainValidator
 
 from drasi_workflows.config.expressions import Expression
 from drasi_workflows.config.sections import known_name
+from drasi_workflows.text import Secret
 
 _UNIT_MS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000}
 _DURATION_PART = r"(\d{1,9}(?:\.\d{1,9})?) *(ms|s|m|h)"
@@ -25,7 +26,7 @@ def _text(given: Any) -> str:
 
 
 def name(given: Any) -> str:
-    text = _text(given).strip()
+    text = given if isinstance(given, Secret) else _text(given).strip()
     if not text or len(text) > 200 or not text.isprintable():
         raise ValueError("this must be a name of 1 to 200 printable characters.")
     return text
@@ -80,9 +81,10 @@ def _rate(given: Any) -> float:
 
 
 def _generation(given: Any) -> int:
-    if not (isinstance(given, int | str) and re.fullmatch(r"[1-9][0-9]{0,8}", str(given))):
+    digits = str(given).removesuffix(".0") if isinstance(given, int | float | str) else ""
+    if not re.fullmatch(r"[1-9][0-9]{0,8}", digits):
         raise ValueError("this must be a whole number from 1 up.")
-    return int(given)
+    return int(digits)
 
 
 Name = Annotated[str, PlainValidator(name)]
