@@ -13,7 +13,7 @@ from drasi_workflows.dapr import state_values
 from drasi_workflows.dapr.sidecar import Reply, Sidecar
 from drasi_workflows.dapr.state_errors import describe
 from drasi_workflows.errors import Unavailable
-from drasi_workflows.text import quoted
+from drasi_workflows.text import printable, quoted
 
 # Wrapped and then encrypted, this many bytes stay below Azure Table Storage's 32,768 characters for a value.
 SMALL_VALUE_BYTES = 16_000
@@ -203,4 +203,6 @@ class DaprState:
         return f"{self._path}/{quote(key, safe='')}"
 
     def _failure(self, doing: str, error: str, advice: str = "Check that it is up and has room.") -> str:
+        # The name may come from a secret, and Dapr repeats it.
+        error = error.replace(self._name, printable(self._name))
         return f"Dapr could not {doing} the state store {quoted(self._name)} ({error}). {advice}"
