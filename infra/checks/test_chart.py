@@ -28,6 +28,7 @@ def test_helm_lint_finds_nothing(variant):
         (Release({"owner.shareAppId": True}, LEDGER, namespace="other"), "only a binding crosses"),
         (Release({"host": "drasi"}, LEDGER), "Add the property WorkflowBinding"),
         (Release(properties={"WorkflowBinding": "workflows"}), "no StateStoreName"),
+        (Release(properties={"WorkflowBinding": {"kind": "Secret"}}), "Write it as plain text"),
         (Release({"stateStore.type": "state.sqlite"}), "would lose the ledger"),
         (Release({"stateStore.metadata": [{"name": "redisPassword", "value": "x"}]}), "as a secretKeyRef"),
         (Release({"queue.connectionSecret.name": ""}), "set either"),

@@ -19,6 +19,11 @@
   {{- fail "reaction: this holds no Reaction of the kind DaprWorkflows. Pass the file with --set-file, and run `drasi-workflows check` on it." -}}
 {{- end -}}
 {{- $properties := include "drasi-workflows.lowerKeys" ($spec.properties | default dict) | fromJson -}}
+{{- range $option := list "StateStoreName" "WorkflowBinding" "WorkflowAppId" -}}
+  {{- if kindIs "map" (get $properties (lower $option)) -}}
+    {{- fail (printf "reaction: the chart needs the value of %s. Write it as plain text." $option) -}}
+  {{- end -}}
+{{- end -}}
 {{- $route := "shared" -}}
 {{- $appId := .Values.owner.appId -}}
 {{- if or $properties.workflowbinding $properties.workflowappid -}}
