@@ -32,7 +32,7 @@ class YamlReader:
         """Its documents, one of which is to be read as `section`. Raises ValueError with the remedy."""
         yaml = YAML(typ="safe", pure=True)
         yaml.max_depth = MAX_DEPTH
-        yaml.Composer = partial(_CountingComposer, self)
+        yaml.Composer = partial(_CountingComposer, self)  # type: ignore[assignment]
         try:
             with warnings.catch_warnings(action="ignore"):
                 return list(yaml.load_all(text))
