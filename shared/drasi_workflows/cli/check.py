@@ -1,4 +1,4 @@
-"""`check`: validates a configuration, without Dapr."""
+"""`check`: validates a configuration and explains it, without Dapr."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,35 +11,49 @@ from drasi_workflows.text import printable
 if TYPE_CHECKING:
     from drasi_workflows.config import Action, Query
 
+_LONGEST_SENTENCE = 600
+
 
 def check(
     file: Annotated[Path | None, typer.Argument(metavar="[CONFIG]")] = None,
     config: ConfigOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Validate a configuration and show what it does."""
-    from drasi_workflows.cli.output import Table, print_json
+    """Validate a configuration, and show what becomes of a row."""
+    from drasi_workflows.cli.output import print_json
+    from drasi_workflows.config.life import Narrator
+    from drasi_workflows.config.overlaps import overlaps
 
     loaded = load_config(file or config)
-    described = {
-        id: {"keyField": query.key_fields}
-        | {op: _describe(query, listed) for op, listed in query.actions.items()}
-        for id, query in loaded.queries.items()
-    }
+    narrator, warnings = Narrator(loaded), list(overlaps(loaded))
     if json:
-        return print_json(
-            {
-                "name": loaded.name,
-                "stateStore": loaded.state_store and printable(loaded.state_store),
-                "queries": described,
-            }
-        )
+        queries = {
+            id: {"keyField": query.key_fields}
+            | {op: _describe(query, listed) for op, listed in query.actions.items()}
+            | {"life": narrator.life_of_a_row(query)}
+            for id, query in loaded.queries.items()
+        }
+        store = loaded.state_store and printable(loaded.state_store)
+        about = {"name": loaded.name, "stateStore": store, "variables": loaded.variables}
+        return print_json(about | {"queries": queries, "warnings": warnings})
     print(f"{loaded.source} is valid: the reaction {printable(loaded.name)}.")
-    return Table(("QUERY", "KEY", "WHEN A ROW IS", "DO")).print(
-        (id, ", ".join(query["keyField"]), op, "; ".join(query[op]) or "nothing")
-        for id, query in described.items()
-        for op in ("added", "updated", "deleted")
-    )
+    if loaded.variables:
+        names = printable(", ".join(loaded.variables))
+        print(f"These properties are no options, and only Drasi makes variables of them: {names}.")
+    for query in loaded.queries.values():
+        _print_life(query, narrator.life_of_a_row(query))
+    for warning in warnings:
+        print(f"\nWarning: {printable(warning)}")
+    return None
+
+
+def _print_life(query: "Query", life: dict[str, list[str]]) -> None:
+    rows = f"one row for each {' and '.join(query.key_fields)}" if query.key_fields else "only one row"
+    print(f"\n{printable(query.id)} has {printable(rows)}. When a row")
+    for event, sentences in life.items():
+        label = event if event == "returns" else f"is {event}"
+        for index, sentence in enumerate(sentences):
+            print(f"  {'' if index else label + ':':<12} {printable(sentence, _LONGEST_SENTENCE)}")
 
 
 def _describe(query: "Query", actions: "tuple[Action, ...]") -> tuple[str, ...]:

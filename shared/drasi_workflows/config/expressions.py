@@ -45,6 +45,7 @@ class Expression:
                 f"{quoted(text)} is not valid JMESPath{where}. Check its brackets, and "
                 "write numbers in backticks and text in single quotes: total > `100` && status == 'open'."
             ) from None
+        self.text = text
         self._written_tree = written(self._tree)
         self._interpreter = _Interpreter()
 
