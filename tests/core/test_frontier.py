@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from drasi_workflows.changes.formats.event import Event
 from drasi_workflows.core.frontier import Frontier
-from drasi_workflows.core.numbers import Numbers
 from drasi_workflows.core.record import Position
+from drasi_workflows.number_sets import Numbers
 
 quickly = settings(derandomize=True, deadline=None, max_examples=200)
 numbers = st.integers(1, 40)

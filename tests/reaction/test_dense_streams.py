@@ -218,3 +218,12 @@ async def test_a_repeat_from_beyond_the_records_memory_does_nothing():
     await bench.deliver(*bodies)
     await bench.deliver(*bodies)
     assert (bench.seen, set(bench.causes)) == ([[0, 1] * 600], {"duplicate"})
+
+
+@in_virtual_time
+async def test_a_change_that_more_have_overtaken_than_its_record_remembers_is_parked():
+    bench = Bench(document(Inbox=True))
+    add, to_1, to_0, *rest = history(*(row(1, version % 2) for version in range(1300)), step=3)
+    await bench.deliver(add, *rest)
+    await bench.one_by_one(to_1, to_0, rest[0])
+    assert (bench.causes, len(await bench.parked())) == (["late", "late", "duplicate"], 2)

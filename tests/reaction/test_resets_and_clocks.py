@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from drasi_workflows import RetryLater
 from drasi_workflows.core import commands
 from drasi_workflows.core.record import Snapshot
 from drasi_workflows.operations.retry import retry
@@ -237,3 +238,32 @@ async def test_a_change_from_before_a_reset_that_was_taken_for_the_newest_does_n
         packed(3, V[0], V[2], time_ms=LATER + HOUR_MS), packed(4, V[2], V[3], time_ms=LATER + HOUR_MS + 1)
     )
     assert bench.seen[0][-1] == 3 and set(expected) <= set(bench.seen[0])
+
+
+@in_virtual_time
+async def test_a_number_that_follows_on_from_the_old_ones_does_not_overtake_the_reset_before_it():
+    bench = Bench(document())
+    await bench.one_by_one(packed(1, None, V[0]), packed(2, V[0], V[1]))
+    await asyncio.sleep(60)
+    again = [packed(1, None, row(2), time_ms=LATER), packed(3, row(2), row(2, 1), time_ms=LATER + 1)]
+    await bench.deliver(*again)
+    assert (bench.seen, bench.causes) == ([[0, 1], [0, 1]], [])
+
+
+@in_virtual_time
+async def test_a_waiting_change_with_no_time_is_applied_once_although_it_comes_again_after_a_reset():
+    bench, timeless = Bench(document()), packed(104, V[1], V[0], time_ms=0, partial=True)
+    await bench.deliver(packed(100, None, V[0], partial=True), packed(101, row(2), row(2, 1), partial=True))
+    with pytest.raises(RetryLater):
+        await bench.reaction.handle(timeless)
+    await bench.deliver(packed(1, row(2, 1), row(2, 2), time_ms=LATER, partial=True))
+    await bench.deliver(timeless)
+    assert bench.seen[0] == [0, 1, 0]
+
+
+@in_virtual_time
+async def test_a_straggler_with_a_number_only_a_little_higher_does_not_freeze_its_row():
+    bench = Bench(document())
+    await bench.one_by_one(packed(1, None, V[0], time_ms=LATER), packed(9, V[0], V[1], time_ms=EPOCH_MS))
+    await bench.one_by_one(packed(3, V[0], V[2], time_ms=LATER + 10_000))
+    assert (bench.seen[0][-1], bench.causes) == (2, [])

@@ -52,6 +52,7 @@ class Oracle:
             "Follow"
         ]
         self.has_a_start = any(action["Action"] in _STARTS for action in every)
+        self.acts_on_adds = any(action["Action"] != "None" for action in self._actions["added"])
 
     def delete_ends_it(self, row):
         return any(action["Action"] in _ENDS for action in self._due("deleted", row))

@@ -116,19 +116,17 @@ class Readings:
             yield [(row, after, position)]
             return
         rebuilt, own = (row, before, None), (before, after, position)
-        if row is None and after is None:
-            yield [own] if self._oracle.delete_ends_it(before) else [rebuilt, own]
-            return
         nothing_missed = self._sequence_shows_nothing_missed(first) if row is None else False
         if nothing_missed is not True:
-            yield [rebuilt, own]
+            is_gone = row is None and after is None and self._oracle.delete_ends_it(before)
+            yield [own] if is_gone else [rebuilt, own]
         if nothing_missed is not False:
-            yield [(None, after, position)]
+            yield [(None, after, position)] if after and self._oracle.acts_on_adds else [own]
         if row is not None and self._case.was_forgotten:
             yield [own]
 
     def _sequence_shows_nothing_missed(self, change):
-        """For an update of an unknown row. None where a reaction may rightly think either."""
+        """For an update or delete of an unknown row. None where a reaction may rightly think either."""
         world, source = self._case.world, self._case.source
         if change.message.epoch or "late attach" in world.scenario.faults:
             return None

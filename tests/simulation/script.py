@@ -40,7 +40,7 @@ class Script:
     def opening(self, now):
         self._begin(now)
         if "late attach" in self._faults:
-            self.main.number = 0 if self.main.stream == NO_SEQUENCE else 40
+            self.main.number += 0 if self.main.stream == NO_SEQUENCE else 40
             for key in self._keys[MAIN][:2]:
                 if key != SHARED_KEY:
                     self.main.change(key, Row(1))

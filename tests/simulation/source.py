@@ -8,6 +8,8 @@ from typing import NamedTuple
 from tests.support import messages
 
 DENSE, SPARSE, LOG_POSITIONS, NO_SEQUENCE = STREAMS = ("dense", "sparse", "log positions", "no sequence")
+# About where a new PostgreSQL database's log stands.
+_FIRST_LOG_POSITION = 22_000_000
 
 
 class Row(NamedTuple):
@@ -84,7 +86,8 @@ class Source:
         self.rows = {}
         self.history = defaultdict(list)
         self.messages = []
-        self.number = self.epoch = 0
+        self.number = _FIRST_LOG_POSITION if stream == LOG_POSITIONS else 0
+        self.epoch = 0
         self.seconds = 0.0
         self.padding = ""
 

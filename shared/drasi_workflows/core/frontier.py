@@ -9,10 +9,10 @@ from typing import Literal, NamedTuple
 from msgspec import Struct, field
 
 from drasi_workflows.changes.formats.event import Event
-from drasi_workflows.core.numbers import Numbers
 from drasi_workflows.core.record import BEGINNING, Position
+from drasi_workflows.number_sets import Numbers
 
-Standing = Literal["new", "entered", "given up"]
+Standing = Literal["new", "entered", "missing"]
 
 DENSE_RUN = 32
 _CONVINCING_RUN = 1000
@@ -53,8 +53,10 @@ class Epoch(Struct, omit_defaults=True, gc=False):
     """The first number after the last bootstrap's rows. Those may carry any time, or none."""
     has_changed_rows: bool = False
     """Whether it has had an update or a delete."""
-    repeats_times: bool = False
-    """Whether it began at a time that the epoch before had passed, so that times cannot tell the two apart."""
+
+    @property
+    def began_ms(self) -> int:
+        return self.first[1]
 
     @property
     def lowest(self) -> int:
@@ -87,7 +89,6 @@ class Epoch(Struct, omit_defaults=True, gc=False):
         self.top, self.latest_ms = max(self.top, other.top), max(self.latest_ms, other.latest_ms)
         self.first = min(self.first, other.first)
         self.has_changed_rows = self.has_changed_rows or other.has_changed_rows
-        self.repeats_times = self.repeats_times or other.repeats_times
         self._note_bootstraps(other.bootstraps, other.live_from)
         self._shrink()
 
@@ -121,14 +122,14 @@ class Frontier(Struct, gc=False):
     def newest(self) -> int:
         return max(self.epochs)
 
+    @property
+    def latest_ms(self) -> int:
+        return max(epoch.latest_ms for epoch in self.epochs.values())
+
     def epoch(self, number: int) -> Epoch:
         return self.epochs.get(number) or Epoch()
 
     def note(self, epoch: int, event: Event) -> None:
-        if epoch not in self.epochs and event.sequence in (earlier := self.epoch(epoch - 1)).entered:
-            self._epoch_to_edit(epoch).repeats_times = (
-                0 < event.time_ms <= earlier.latest_ms and not event.begins_bootstrap
-            )
         self._epoch_to_edit(epoch).note(event)
 
     def merge(self, other: "Frontier") -> None:
@@ -146,7 +147,7 @@ class Frontier(Struct, gc=False):
         if number in epoch.entered:
             return "entered"
         # Numbers before the first that was seen may well have been applied before the frontier was kept.
-        return "given up" if epoch.lowest < number < epoch.given_up_below else "new"
+        return "missing" if epoch.lowest < number < epoch.top else "new"
 
     def between(self, start: Position, end: Position) -> Between:
         if (

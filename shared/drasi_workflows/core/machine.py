@@ -2,7 +2,6 @@
 
 from bisect import insort
 from collections.abc import Iterable
-from functools import partial
 from itertools import takewhile
 from operator import attrgetter
 
@@ -10,7 +9,7 @@ from msgspec.structs import replace
 
 from drasi_workflows.changes.change import Change, digest
 from drasi_workflows.config import Query
-from drasi_workflows.core import actions, calls, epochs, holding, order, reasons
+from drasi_workflows.core import actions, calls, holding, order, reasons
 from drasi_workflows.core.order import Verdict
 from drasi_workflows.core.record import Gap, Lease, Note, Record, Waiting
 from drasi_workflows.core.signals import (
@@ -41,12 +40,6 @@ _MAX_WAITING_WITH_CONTENT = 256
 _MAX_GAPS = 8
 _MAX_NOTES = 10
 
-_SKIPS = {
-    Verdict.REPLAYED: reasons.REPLAYED,
-    Verdict.RECONCILED: reasons.RECONCILED,
-    Verdict.UNCHANGED: reasons.UNCHANGED,
-    Verdict.OTHER_HALF: reasons.OTHER_HALF,
-}
 _OBSTACLES: dict[Verdict, Obstacle] = {Verdict.SETTLING: "settle", Verdict.HOLE: "hole", Verdict.GAP: "gap"}
 
 
@@ -66,8 +59,6 @@ class _Machine:
     def run(self, inputs: Iterable[Input]) -> list[Effect]:
         record, command, may_work = self.record, None, self.moment.may_work
         unfinished = record.unfinished_ids()
-        if self.moment.frontier.newest:
-            self._correct_epochs()
         for each in inputs:
             match each:
                 case Arrival():
@@ -85,7 +76,6 @@ class _Machine:
         self._fit_waiting()
         self._report_skips()
         obstacle = None
-        # After a reset has shown, other waiting changes may turn out to be misplaced too.
         if may_work and not record.steps and not self._saw_reset:
             if command:
                 self._obey(command)
@@ -101,21 +91,17 @@ class _Machine:
 
     # Arrivals
 
-    def _correct_epochs(self) -> None:
-        record, corrected = self.record, partial(epochs.corrected, self.query, self.moment.frontier)
-        record.position = corrected(record.position)
-        for entry in record.waiting:
-            entry.position = corrected(entry.position)
-        record.waiting.sort(key=attrgetter("position"))
-
     def _enter(self, arrival: Arrival, unfinished: set[str]) -> None:
         record, change = self.record, arrival.change
         if change.id in unfinished:
             return self._note_repeat(change)
+        if self._saw_reset:
+            # It may be from after that reset too, and is judged once the frontier has it.
+            return self.effects.append(Misplaced(change.id, arrival.epoch))
         epoch = self.moment.frontier.epoch(arrival.epoch)
         if (
             record.snapshot
-            and max([*epoch.bootstraps, arrival.epoch and epoch.first[1]]) > record.snapshot.taken_ms
+            and max([*epoch.bootstraps, arrival.epoch and epoch.began_ms]) > record.snapshot.taken_ms
         ):
             # The query has begun again since, so the result set's number means nothing any more.
             record.snapshot = None
@@ -124,10 +110,7 @@ class _Machine:
             arrived_ms = self.moment.now_ms if arrival.may_be_held else 0
             entry = Waiting(change.id, order.position_of(record, arrival), arrived_ms, change)
             insort(record.waiting, entry, key=attrgetter("position"))
-            record.latest_ms = max(record.latest_ms, change.time_ms)
-        elif verdict is Verdict.MISPLACED or (
-            verdict is Verdict.LATE and self._saw_reset and not record.memory.has(change.id)
-        ):
+        elif verdict is Verdict.MISPLACED:
             self._saw_reset = True
             self.effects.append(Misplaced(change.id, max(arrival.epoch + 1, record.position.epoch)))
         elif verdict is Verdict.DUPLICATE:
@@ -141,7 +124,7 @@ class _Machine:
     def _set_aside(self, change: Change, verdict: Verdict) -> None:
         """For a change that will never be applied."""
         record, before, after = self.record, change.before, change.after
-        reason = _SKIPS.get(verdict)
+        reason = None if verdict is Verdict.LATE else verdict.value
         if verdict is Verdict.LATE and before and after and is_unchanged(before, after, self.query.ignored):
             reason = reasons.UNCHANGED
         if verdict is not Verdict.REPLAYED and not record.memory.has(change.id):

@@ -1,13 +1,13 @@
 """Whether a change is old, due or too early. `classify` is the only place that decides that."""
 
 from collections.abc import Container
-from enum import Enum, auto
+from enum import Enum
 from itertools import islice, pairwise, takewhile
 
 from drasi_workflows.changes.change import Change, digest
 from drasi_workflows.changes.clocks import follows_but_for_clocks
 from drasi_workflows.config import Query
-from drasi_workflows.core import epochs
+from drasi_workflows.core import epochs, reasons
 from drasi_workflows.core.frontier import DENSE_RUN, Between, Frontier
 from drasi_workflows.core.record import BEGINNING, WRONG_CLOCK_MS, Position, Record, Waiting
 from drasi_workflows.core.signals import Arrival, Moment
@@ -19,94 +19,106 @@ _NOTHING_KNOWN, _ONE_MISSING = Between(unknown=True), Between(missing=1)
 
 
 class Verdict(Enum):
-    # It is old.
-    DUPLICATE = auto()
-    """It was applied before."""
-    REPLAYED = auto()
-    """It is older than all that the record remembers."""
-    LATE = auto()
-    """It was never applied, and a newer one has been."""
-    RECONCILED = auto()
-    """The row that `reconcile` took holds it already."""
-    UNCHANGED = auto()
-    """It is a bootstrap's add of the row as it is, with the time of that row's element. Or it cancels out."""
-    OTHER_HALF = auto()
-    """It is the delete of an update that was sent as an add and a delete."""
-    MISPLACED = auto()
-    """It only seems old, because the sequence began again."""
+    # It is old, and will not be applied.
+    DUPLICATE = reasons.DUPLICATE
+    REPLAYED = reasons.REPLAYED
+    LATE = reasons.LATE
+    RECONCILED = reasons.RECONCILED
+    UNCHANGED = reasons.UNCHANGED
+    OTHER_HALF = reasons.OTHER_HALF
 
     # It is too early.
-    NEW = auto()
-    """It has only just arrived, and takes its place among the waiting."""
-    SETTLING = auto()
-    """It chains, but an earlier change may be just behind it."""
-    HOLE = auto()
-    """A number before it is missing from a dense stream."""
-    GAP = auto()
-    """It does not chain."""
+    MISPLACED = "It only seems old, because the sequence began again."
+    NEW = "It has only just arrived, and takes its place among the waiting."
+    SETTLING = "It chains, but an earlier change may be just behind it."
+    HOLE = "A number before it is missing from a dense stream."
+    GAP = "It does not chain."
 
     # It is due.
-    PROVEN = auto()
-    """The sequence shows that nothing was missed."""
-    DUE = auto()
-    OVERDUE = auto()
-    """What is missing before it is given up."""
+    PROVEN = "The sequence shows that nothing was missed."
+    DUE = "As far as can be told, it is the next."
+    OVERDUE = "What is missing before it is given up."
 
 
 def classify(query: Query, record: Record, subject: Arrival | Waiting, moment: Moment) -> Verdict:
     """Asked when a change arrives, and again whenever it is the next of those that wait."""
-    change, frontier, memory = subject.change, moment.frontier, record.memory
-    assert change
-    position = position_of(record, subject) if isinstance(subject, Arrival) else subject.position
-    is_before = position < record.position
-
-    # Has it been here before?
     if isinstance(subject, Arrival):
-        if memory.has(change.id):
-            return Verdict.LATE if memory.was_late(change.id) else Verdict.DUPLICATE
-        if change.sequence and epochs.shows_reset(query, record, subject, frontier):
-            return Verdict.MISPLACED
-        is_older = is_before or (
-            change.time_ms < record.position.time_ms and not record.has_wrong_clock(change.time_ms)
-        )
-        if (is_older and memory.may_have_forgotten(position)) or 0 < change.time_ms < memory.reset_ms:
-            if subject.standing == "given up" or _lies_in_gap(record, position):
-                return Verdict.LATE
-            return Verdict.DUPLICATE if subject.standing == "entered" else Verdict.REPLAYED
-        if not (is_before and change.sequence):
-            return Verdict.NEW
+        position = position_of(record, subject)
+        if verdict := _has_it_been_here(query, record, subject, moment.frontier):
+            return verdict
+    else:
+        position = subject.position
+    change = subject.change
+    assert change
+    chained = chains(query, record, change)
+    if verdict := _does_the_row_hold_it(query, record, change, position, chained=chained):
+        return verdict
+    if position < record.position and (change.sequence or not record.has_wrong_clock(change.time_ms)):
+        return _is_it_late(record, change, position, moment, chained=chained)
+    return _is_one_missing(query, record, change, position, moment, chained=chained)
 
-    # Does the row hold it already?
+
+def _has_it_been_here(query: Query, record: Record, arrival: Arrival, frontier: Frontier) -> Verdict | None:
+    """None if it has not, and its number lies before the row's."""
+    change, memory, position = arrival.change, record.memory, position_of(record, arrival)
+    if memory.has(change.id):
+        return Verdict.LATE if memory.was_late(change.id) else Verdict.DUPLICATE
+    if change.sequence and epochs.shows_reset(query, record, arrival, frontier):
+        return Verdict.MISPLACED
+    is_before = position < record.position
+    has_older_time = change.time_ms < record.position.time_ms and not record.has_wrong_clock(change.time_ms)
+    is_old = is_before or has_older_time or change.time_ms < memory.reset_ms
+    if is_old and memory.may_have_forgotten(position):
+        if arrival.standing == "missing" or record.has_passed_over(position):
+            return Verdict.LATE
+        return Verdict.DUPLICATE if arrival.standing == "entered" else Verdict.REPLAYED
+    return None if is_before and change.sequence else Verdict.NEW
+
+
+def _does_the_row_hold_it(
+    query: Query, record: Record, change: Change, position: Position, *, chained: bool
+) -> Verdict | None:
     if change.cancels_out:
         return Verdict.UNCHANGED
-    chained = chains(query, record, change)
     if record.snapshot and _is_reconciled(query, record, change, chained=chained):
         return Verdict.RECONCILED
-    if position == record.position and record.last_was_second_add and change.after is None and not chained:
+    if chained:
+        return None
+    if position == record.position and record.last_was_second_add and change.after is None:
         return Verdict.OTHER_HALF
-    if not (chained or change.sequence or change.before) and same_row(
-        change.after, record.latest_row, query.ignored
-    ):
-        is_long_before = position.time_ms < record.position.time_ms - WRONG_CLOCK_MS
-        if is_long_before or position == record.position:
-            return Verdict.UNCHANGED
+    if change.sequence or change.before or not same_row(change.after, record.latest_row, query.ignored):
+        return None
+    # A bootstrap's add of the row as it is has the time of that row's element, or none.
+    is_long_before = position.time_ms < record.position.time_ms - WRONG_CLOCK_MS
+    return Verdict.UNCHANGED if is_long_before or position == record.position else None
 
-    # Is it older than the row? Without a sequence only its time says so, and a time can be wrong.
-    if is_before and change.sequence:
+
+def _is_it_late(
+    record: Record, change: Change, position: Position, moment: Moment, *, chained: bool
+) -> Verdict:
+    """It lies before the row. Without a sequence only its time says so, and timers' results have old times."""
+    if change.sequence:
         return Verdict.LATE
-    has_settled = _has_waited(record, moment.settled)
-    if is_before and not record.has_wrong_clock(change.time_ms):
-        # The results of Drasi's timers carry the time of an older change.
-        was_missed = any(BEGINNING < gap.start < position < gap.end for gap in record.gaps)
-        is_next = chained and change.time_ms > record.late_until_ms and not was_missed
-        return Verdict.SETTLING if not has_settled else Verdict.DUE if is_next else Verdict.LATE
+    if not _has_waited(record, moment.settled):
+        return Verdict.SETTLING
+    was_missed = any(BEGINNING < gap.start < position < gap.end for gap in record.gaps)
+    return (
+        Verdict.DUE if chained and change.time_ms > record.late_until_ms and not was_missed else Verdict.LATE
+    )
+
+
+def _is_one_missing(
+    query: Query, record: Record, change: Change, position: Position, moment: Moment, *, chained: bool
+) -> Verdict:
+    frontier, has_settled = moment.frontier, _has_waited(record, moment.settled)
+    between = frontier.between(record.position, position) if change.whole else _NOTHING_KNOWN
+    is_after_reset = position.epoch > record.position.epoch
 
     # Does the frontier know? A row needs two changes to leave its value and return, so one number cannot hide that.
-    between = frontier.between(record.position, position) if change.whole else _NOTHING_KNOWN
     is_behind_hole = between.missing > 0 and not (chained and between == _ONE_MISSING)
     may_be_in_snapshot = not chained and _may_predate_snapshot(query, record, change)
     if not (is_behind_hole or between.unknown or may_be_in_snapshot):
-        if chained and position.epoch > record.position.epoch and not has_settled:
+        if chained and is_after_reset and not has_settled:
             return Verdict.SETTLING
         return Verdict.DUE if between.given_up or between.missing else Verdict.PROVEN
     if _has_waited(record, moment.overdue):
@@ -116,9 +128,7 @@ def classify(query: Query, record: Record, subject: Arrival | Waiting, moment: M
         return Verdict.HOLE
 
     # If not, go by chaining. A bootstrap's add of a known row never chains, and yet nothing is missing.
-    is_bootstrap = position.epoch > record.position.epoch or frontier.epoch(
-        position.epoch
-    ).is_bootstrapping_at(change.sequence)
+    is_bootstrap = is_after_reset or frontier.epoch(position.epoch).is_bootstrapping_at(change.sequence)
     is_new_row = change.before is None and (is_bootstrap or not change.time_ms)
     if chained or is_new_row or has_made_up_before(query, record, change):
         return Verdict.DUE if has_settled else Verdict.SETTLING
@@ -189,21 +199,16 @@ def _is_one_chain(query: Query, changes: list[Change], start: int) -> bool:
     return not rest and (not is_circle or last.time_ms > changes[start].time_ms)
 
 
-def _lies_in_gap(record: Record, position: Position) -> bool:
-    return any(gap.start < position < gap.end for gap in record.gaps)
-
-
 def _is_stale(query: Query, record: Record, change: Change, position: Position, frontier: Frontier) -> bool:
     """For a change that still does not chain when its wait is over: is it older than the row after all?"""
     if position == record.position or (record.snapshot and change.time_ms <= record.snapshot.taken_ms):
         return True
     # It comes from before a reset that we never saw if it is far ahead of the epoch's events, yet older than them.
     epoch, before_it = frontier.epoch(position.epoch), (change.sequence - DENSE_RUN, change.sequence)
-    is_far_ahead = change.sequence > 2 * epoch.first[0] + DENSE_RUN and before_it in epoch.entered.lacking(
-        *before_it
-    )
-    is_older = 0 < change.time_ms < min(epoch.first[1], record.position.time_ms) - query.clock_skew_ms
-    return is_far_ahead and is_older and change.before is not None
+    is_alone = before_it in epoch.entered.lacking(*before_it)
+    is_older = 0 < change.time_ms < min(epoch.began_ms, record.position.time_ms) - query.clock_skew_ms
+    is_far_ahead = epochs.is_far_back(epoch.first[0], change.sequence)
+    return is_far_ahead and is_alone and is_older and change.before is not None
 
 
 def _is_reconciled(query: Query, record: Record, change: Change, *, chained: bool) -> bool:
@@ -225,8 +230,9 @@ def _may_predate_snapshot(query: Query, record: Record, change: Change) -> bool:
 def move(query: Query, record: Record, entry: Waiting) -> None:
     """Moves the record to a change that it applies."""
     assert entry.change
-    if entry.position != record.position:
-        record.previous_ms, record.position = record.position.time_ms, entry.position
+    if entry.position != record.position and not record.has_wrong_clock(entry.position.time_ms):
+        record.previous_ms = record.position.time_ms
+    record.position = entry.position
     if record.snapshot and not _may_predate_snapshot(query, record, entry.change):
         record.snapshot = None
     record.last_was_second_add = False

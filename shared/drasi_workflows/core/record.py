@@ -131,8 +131,6 @@ class Record(Struct, omit_defaults=True, gc=False):
     position: Position = BEGINNING
     previous_ms: int = -1
     """The source time of the change before the one at `position`."""
-    latest_ms: int = -1
-    """The latest source time of any change that was entered."""
     memory: Memory = field(default_factory=Memory)
     gaps: list[Gap] = []
     snapshot: Snapshot | None = None
@@ -166,9 +164,16 @@ class Record(Struct, omit_defaults=True, gc=False):
     def latest_row(self) -> Row | None:
         return self.held.change.after if self.held else self.row
 
+    @property
+    def latest_ms(self) -> int:
+        return max(self.previous_ms, self.position.time_ms)
+
     def has_wrong_clock(self, time_ms: int) -> bool:
         """Whether a change at this time shows that the time at `position` was far ahead."""
         return self.previous_ms < time_ms < self.position.time_ms - WRONG_CLOCK_MS
+
+    def has_passed_over(self, position: Position) -> bool:
+        return any(gap.start < position < gap.end for gap in self.gaps)
 
     def unfinished_ids(self) -> set[str]:
         """Of the changes whose messages must not be acknowledged yet."""

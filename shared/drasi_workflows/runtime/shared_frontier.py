@@ -60,8 +60,8 @@ class SharedFrontier:
         """Whether what other replicas have entered could change how this event is placed or when it is due."""
         top = self.view.epoch(self.view.newest).top
         is_next = event.sequence == top + 1 if event.whole else event.sequence >= top
-        if (event.begins_bootstrap or not event.time_ms) and any(not version for version, _ in self._waiters):
-            # Such events are placed by the order in which they came, so they keep their place in line.
+        if any(not version for version, _ in self._waiters):
+            # Earlier events wait for a refresh. One of them may show a reset, so this one must not overtake them.
             return True
         fresh_seconds = _SPARSE_SYNC_SECONDS if self._is_sparse else _FRESH_SECONDS
         return not is_next and stopwatch() - self._read_at > fresh_seconds

@@ -88,7 +88,6 @@ def migrate(old: Record) -> current.Record:
         previous_ms=old.stretches[-1][1][1]
         if old.stretches and old.stretches[-1][2][1] == old.time_ms
         else old.time_ms,
-        latest_ms=max([old.high_ms, *(entry.position.time_ms for entry in waiting)]),
         memory=memory,
         gaps=[
             Gap(Position(0, *start), Position(0, *end), chained=kind != "gap")
