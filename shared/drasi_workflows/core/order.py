@@ -208,7 +208,8 @@ def _is_stale(query: Query, record: Record, change: Change, position: Position, 
     is_alone = before_it in epoch.entered.lacking(*before_it)
     is_older = 0 < change.time_ms < min(epoch.began_ms, record.position.time_ms) - query.clock_skew_ms
     is_far_ahead = epochs.is_far_back(epoch.first[0], change.sequence)
-    return is_far_ahead and is_alone and is_older and change.before is not None
+    is_wrong_clock = record.previous_ms > 0 and record.has_wrong_clock(change.time_ms)
+    return is_far_ahead and is_alone and is_older and not is_wrong_clock and change.before is not None
 
 
 def _is_reconciled(query: Query, record: Record, change: Change, *, chained: bool) -> bool:
