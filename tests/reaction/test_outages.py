@@ -99,6 +99,16 @@ async def test_a_file_with_a_row_that_the_store_never_serves_ends_with_the_store
 
 
 @in_virtual_time
+async def test_a_message_that_cannot_be_parked_keeps_no_other_row_waiting_for_a_lost_change():
+    bench, (add, _, behind_gap) = await checked_bench(), history(*V)
+    await bench.one_by_one(add, b"no event")
+    bench.state.unreadable = {key for key in bench.state.stored if "parked" in key}
+    parking = asyncio.create_task(bench.deliver(b"no event"))
+    assert await bench.deliver(behind_gap) < 2 * LIBRARY.reorder_window_ms / 1000
+    parking.cancel()
+
+
+@in_virtual_time
 async def test_closing_in_an_outage_does_not_wait_for_each_row():
     bench = await checked_bench()
     bench.state.down = True

@@ -84,9 +84,9 @@ class Outage:
                 if tries > _QUIET_PROBES:
                     warn_now_and_then(str(error))
             await asyncio.sleep(_PROBE_SECONDS)
-        if self.error:
-            self.error = None
+        if tries > 1:
             self.stay_calm()
-            for message in list(self._hand_backs):
-                self.stop_watching(message)
-                self.watch(message)
+        self.error = None
+        for message in [message for message, timer in self._hand_backs.items() if timer]:
+            self.stop_watching(message)
+            self.watch(message)
