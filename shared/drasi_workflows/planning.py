@@ -9,6 +9,7 @@ from itertools import chain, pairwise
 from operator import attrgetter
 from typing import Any
 
+from msgspec.json import encode
 from msgspec.structs import replace
 
 from drasi_workflows.changes.change import Change
@@ -32,6 +33,7 @@ from drasi_workflows.core.signals import (
 from drasi_workflows.core.steps import Cancel, Park, Raise, Skip, Start, Step, Terminate, decision_of
 from drasi_workflows.dapr.api import Status
 from drasi_workflows.decision import Decision
+from drasi_workflows.rows import Row
 from drasi_workflows.runtime.executor import Executor, InMemory, MayCall
 
 _LONG_AFTER_MS = 2**62
@@ -47,8 +49,14 @@ _RUNNING, _TERMINATED, _COMPLETED = (
 def plan(config: Config, bodies: Iterable[bytes]) -> Iterator[Decision]:
     """In order per key."""
     events: dict[str | None, list[Event]] = {id: [] for id in config.queries}
+    last_rows: dict[str, Row | None] = {}
     for number, body in enumerate(bodies, 1):
         intake = take_in(config, body)
+        for _, change in intake.changes:
+            # Most rows come twice, as an `after` and as the next `before`, and rows are most of our memory.
+            if change.before and encode(change.before) == encode(last := last_rows.get(change.key)):
+                change.before = last
+            last_rows[change.key] = change.after
         for event in intake.events:
             if event.query in events:
                 event.pairs = _NO_PAIRS
