@@ -1,6 +1,7 @@
 """Stored values as text. Each is a JSON object whose `v` is the version of its format."""
 
-from typing import TypeVar
+from contextlib import suppress
+from typing import Protocol, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -12,12 +13,17 @@ from drasi_workflows.errors import Damaged, LaterFormat
 from drasi_workflows.store import format_1
 from drasi_workflows.store.documents import Document
 
-T = TypeVar("T")
-
 FORMAT = 2
 
 _LARGE_BYTES = 2048
 _encode = msgspec.json.Encoder().encode
+
+
+class _HasVersion(Protocol):
+    v: int
+
+
+T = TypeVar("T", bound=_HasVersion)
 
 
 class _Versioned(msgspec.Struct, gc=False):
@@ -39,12 +45,13 @@ def encode(value: object) -> str:
 
 def decode(kind: type[T], key: str, document: Document) -> T:
     """Refuses what a later release wrote, rather than overwrite what it does not understand."""
-    try:
+    with suppress(msgspec.DecodeError):
+        if (value := msgspec.json.decode(document.text, type=kind)).v <= FORMAT:
+            return value
+    with suppress(msgspec.DecodeError):
         if msgspec.json.decode(document.text, type=_Versioned).v > FORMAT:
             raise LaterFormat(f"A later release wrote the state store's {key}. Upgrade this one.")
-        return msgspec.json.decode(document.text, type=kind)
-    except msgspec.DecodeError:
-        raise _damaged(key, document) from None
+    raise _damaged(key, document)
 
 
 def _damaged(key: str, document: Document) -> Damaged:
@@ -61,16 +68,20 @@ def encode_record(record: Record) -> str:
 
 
 def decode_record(key: str, document: Document) -> Record:
-    if decode(_Versioned, key, document).v == 1:
+    try:
+        stored = decode(_StoredRecord, key, document)
+    except Damaged:
+        if decode(_Versioned, key, document).v != 1:
+            raise
         return format_1.migrate(decode(format_1.Record, key, document))
-    stored = decode(_StoredRecord, key, document)
     steps = stored.record.steps
-    if not {*stored.after_is_row, *stored.payload_is_after} <= set(range(len(steps))):
-        raise _damaged(key, document)
-    for index in stored.after_is_row:
-        steps[index].change.after = stored.record.row
-    for index in stored.payload_is_after:
-        steps[index] = replace(steps[index], payload=msgspec.Raw(_encode(steps[index].change.after)))
+    try:
+        for index in stored.after_is_row:
+            steps[index].change.after = stored.record.row
+        for index in stored.payload_is_after:
+            steps[index] = replace(steps[index], payload=msgspec.Raw(_encode(steps[index].change.after)))
+    except (IndexError, TypeError):
+        raise _damaged(key, document) from None
     return stored.record
 
 

@@ -46,6 +46,7 @@ class _Step(Struct):
 
 
 class Record(Struct):
+    v: int
     key: str
     row: Row | None = None
     forgotten: bool = False

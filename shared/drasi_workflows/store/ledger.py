@@ -54,8 +54,10 @@ class Ledger:
     async def save(self, query: Query, name: str, loaded: Loaded) -> bool:
         """False if another handler has written the record since it was loaded."""
         record, replacing = loaded
+        if replacing is None and record == Record(record.key):
+            return True
         text = codec.encode_record(record)
-        if text == (replacing.text if replacing else codec.encode_record(Record(record.key))):
+        if replacing and text == replacing.text:
             return True
         if replacing is None:
             if query.id not in self._keyed:
