@@ -37,7 +37,7 @@ class Dispatcher:
     def __init__(self, config: Config, services: Services) -> None:
         self._queries = config.queries
         self._services = services
-        self._crew = Crew(services)
+        self._crews = {route: Crew(services) for route in services.callers}
 
     async def handle(
         self, intake: Intake, transport: Transport, parent: telemetry.Parent
@@ -59,13 +59,13 @@ class Dispatcher:
     ) -> list[Decision]:
         self._services.refuse_if_closing()
         request = Request(Command(edit), asyncio.get_running_loop().create_future(), span)
-        self._crew.offer(query, key, request)
+        self._crews[query.route].offer(query, key, request)
         if error := await request.answer:
             raise error
         return request.decisions
 
     async def close(self) -> None:
-        await self._crew.close()
+        await asyncio.gather(*(crew.close() for crew in self._crews.values()))
         await asyncio.gather(*(frontier.close() for frontier in self._services.frontiers.values()))
 
     async def _enter_and_apply(self, intake: Intake, message: Message) -> None:
@@ -81,11 +81,10 @@ class Dispatcher:
         placed_events = [PlacedEvent(event, frontier) for event, frontier in events]
         for placed in placed_events:
             query = self._queries[placed.event.query or ""]
+            crew = self._crews[query.route]
             for change in placed.event.changes:
                 message.open_part()
-                self._crew.offer(
-                    query, change.key, self._delivery(query, change, message, placed), is_bulk=is_bulk
-                )
+                crew.offer(query, change.key, self._delivery(query, change, message, placed), is_bulk=is_bulk)
         for _, frontier in events:
             frontier.in_flight += 1
         try:

@@ -1,7 +1,8 @@
 """A message while we have it: its events, and their changes on the way through their keys' workers."""
 
 import asyncio
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from drasi_workflows import telemetry
 from drasi_workflows.changes.change import Change
@@ -21,6 +22,8 @@ _GRAVITY = {CannotPark: 0, RetryLater: 1, AppUnavailable: 2, Unavailable: 3}
 
 class Message:
     """It is answered when each of its parts is."""
+
+    __slots__ = ("_open_parts", "answer", "failure", "parent", "transport")
 
     def __init__(self, transport: Transport, parent: telemetry.Parent) -> None:
         self.transport = transport
@@ -79,8 +82,7 @@ class PlacedEvent:
         self.known_since = frontier.take(epoch, self.event)
 
 
-@dataclass(slots=True, eq=False)
-class Delivery:
+class Delivery(Struct, eq=False):
     """One change of one message."""
 
     change: Change
@@ -102,7 +104,7 @@ class Delivery:
     is_finished: bool = False
     """It is kept unanswered only to show that its worker is busy."""
     has_missed_content: bool = False
-    copies: list["Delivery"] = field(default_factory=list)
+    copies: list["Delivery"] = []
     """Later deliveries of the same change. Each is judged when the one before it is finished."""
     is_copy: bool = False
 

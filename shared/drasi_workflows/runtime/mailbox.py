@@ -30,7 +30,7 @@ class Request:
 
 
 class Mailbox:
-    __slots__ = ("_offered", "_query", "_services", "deliveries", "has_news", "requests")
+    __slots__ = ("_offered", "_services", "deliveries", "has_news", "query", "requests")
 
     def __init__(self, services: Services, query: Query) -> None:
         self.deliveries: dict[str, Delivery] = {}
@@ -38,7 +38,7 @@ class Mailbox:
         self.has_news = False
         """Whether a change has come that the core has not been given yet."""
         self._services = services
-        self._query = query
+        self.query = query
         self._offered: list[Delivery] = []
         """Those that the last decision had as arrivals."""
 
@@ -90,7 +90,7 @@ class Mailbox:
         if delivery.is_in_order:
             return float("-inf")
         since = min(delivery.first_seen_at, delivery.placed.known_since)
-        return max(since, self._services.outage.calm_until) + settle_seconds(self._query)
+        return max(since, self._services.outage.calm_until) + settle_seconds(self.query)
 
     # From the core.
 
@@ -102,7 +102,7 @@ class Mailbox:
             elif isinstance(effect, Obeyed):
                 self.requests[0].is_obeyed = True
             elif isinstance(effect, Report) and self.obeyed:
-                self.obeyed.decisions.append(decision_of(self._query.id, effect.step))
+                self.obeyed.decisions.append(decision_of(self.query.id, effect.step))
         for delivery in self._offered:
             assert delivery.arrival
             if (epoch := epochs.get(delivery.arrival.change.id)) is None:
@@ -116,7 +116,7 @@ class Mailbox:
 
     def has_missed_for_good(self, id: str) -> bool:
         """Whether the queue has gone round, for a whole window, without bringing this change again."""
-        stopwatches = self._services.waits[self._query.id].for_content
+        stopwatches = self._services.waits[self.query.id].for_content
         calm_until = self._services.outage.calm_until
         for delivery in self.deliveries.values():
             if not delivery.has_missed_content:
@@ -145,7 +145,7 @@ class Mailbox:
 
     def acknowledge(self, delivery: Delivery) -> None:
         del self.deliveries[delivery.change.id]
-        self._services.waits[self._query.id].for_earlier_change.stop(delivery.change.id)
+        self._services.waits[self.query.id].for_earlier_change.stop(delivery.change.id)
         self._answer(delivery, None)
         if delivery.copies:
             following = self.deliveries[delivery.change.id] = delivery.copies[0]
@@ -177,7 +177,7 @@ class Mailbox:
     def _refuse(self, delivery: Delivery, error: DrasiWorkflowsError) -> None:
         del self.deliveries[delivery.change.id]
         for each in (delivery, *delivery.copies):
-            telemetry.record_hand_back(self._query.id, error)
+            telemetry.record_hand_back(self.query.id, error)
             self._answer(each, error)
 
     def _answer(self, delivery: Delivery, error: DrasiWorkflowsError | None) -> None:

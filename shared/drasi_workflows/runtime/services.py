@@ -1,6 +1,6 @@
 """What the workers of a process share."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -52,7 +52,6 @@ class Services:
     frontiers: dict[str, SharedFrontier] = field(default_factory=dict)
     waits: defaultdict[str, Waits] = field(default_factory=lambda: defaultdict(Waits))
     """By query."""
-    workers: Counter[Route] = field(default_factory=Counter)
     changes_in_hand: int = 0
     is_closing: bool = False
 
@@ -84,11 +83,10 @@ class Services:
             await self.parked.add(Parked.of_reject(reject, self.clock()))
         self.report(Decision(reject.query, reject.key, "park", reason=reject.reason))
 
-    def report_step(self, query: Query, step: Step) -> Decision:
+    def report_step(self, query: Query, step: Step) -> None:
         decision = decision_of(query.id, step)
         is_timed_call = not isinstance(step, Skip | Park) and step.change.time_ms > 0
         self.report(decision, step.change.id, self.clock() - step.change.time_ms if is_timed_call else None)
-        return decision
 
     def report(self, decision: Decision, change_id: str | None = None, lag_ms: int | None = None) -> None:
         telemetry.record_decision(decision, change_id, lag_ms)

@@ -7,12 +7,12 @@ One that cannot be entered, because the store is down, is kept.
 
 import asyncio
 import secrets
+from collections.abc import Sized
 from functools import partial
 
 from drasi_workflows import telemetry
 from drasi_workflows.changes.formats import packed
 from drasi_workflows.changes.intake import Reject
-from drasi_workflows.config import Query
 from drasi_workflows.core.frontier import Frontier
 from drasi_workflows.core.record import Record
 from drasi_workflows.core.signals import (
@@ -71,12 +71,14 @@ _NO_FRONTIER = Frontier()
 
 
 class Worker:
-    def __init__(self, services: Services, query: Query, key: str, mailbox: Mailbox) -> None:
+    def __init__(self, services: Services, key: str, mailbox: Mailbox, *, crew: Sized) -> None:
+        """`crew` is all the workers that call its workflow app."""
         self.may_work = True
         """If not, it only enters what has arrived, and then returns."""
-        self._mailbox = mailbox
+        self.mailbox = mailbox
         self._services = services
-        self._query = query
+        self._crew = crew
+        self._query = query = mailbox.query
         self._key = key
         self._frontier = services.frontiers.get(query.id)
         self._waits = services.waits[query.id]
@@ -103,19 +105,21 @@ class Worker:
     async def run(self) -> None:
         """If it may work, it returns with nothing left unanswered."""
         try:
-            while self._mailbox or self._call or self._lease_progress is not None:
+            while self.mailbox or self._call or self._lease_progress is not None:
                 await self._go_on()
-                if not (self.may_work or self._mailbox.has_news or self._services.is_closing):
+                if not (self.may_work or self.mailbox.has_news or self._services.is_closing):
                     return
         except BaseException as error:
-            self._mailbox.refuse_all(Unavailable(f"The handler was stopped ({type(error).__name__})."))
+            self.mailbox.refuse_all(Unavailable(f"The handler was stopped ({type(error).__name__})."))
             if self._call:
                 self._call.cancel()
             raise
 
     async def _go_on(self) -> None:
         try:
-            await self._wait(await self._advance())
+            obstacle = await self._advance()
+            if self.mailbox or self._call:
+                await self._wait(obstacle)
         except Unavailable as error:
             await self._sit_out(error)
         except Damaged as error:
@@ -129,7 +133,7 @@ class Worker:
     # Deciding.
 
     async def _advance(self) -> Obstacle | None:
-        mailbox = self._mailbox
+        mailbox = self.mailbox
         if self._services.is_closing and not self._call:
             self._failure = self._failure or Stopping()
         failure, known = self._failure, set(mailbox.deliveries.values()) if mailbox.has_news else set()
@@ -158,7 +162,7 @@ class Worker:
         return effects[-1].obstacle if effects and isinstance(effects[-1], Wait) else None
 
     def _gather(self, record: Record, failure: RetryLater | None) -> tuple[list[Input], Moment]:
-        services, mailbox = self._services, self._mailbox
+        services, mailbox = self._services, self.mailbox
         self._alarm.reset()
         self._decided_at = now = stopwatch()
         inputs = mailbox.inputs(record)
@@ -193,7 +197,7 @@ class Worker:
 
         waits, first = pauses(0.02, 0.25), effect.steps[0]
         try:
-            with telemetry.acting_for(self._mailbox.span_of(first.change)):
+            with telemetry.acting_for(self.mailbox.span_of(first.change)):
                 while not await self._executor.perform(effect, may_call):
                     self._services.refuse_if_closing()
                     if self._waits.for_workflow.elapsed(first.id) >= self._patience:
@@ -211,13 +215,13 @@ class Worker:
 
     @property
     def _patience(self) -> float:
-        return _SERIAL_PATIENCE_SECONDS if self._mailbox.is_serial else _PATIENCE_SECONDS
+        return _SERIAL_PATIENCE_SECONDS if self.mailbox.is_serial else _PATIENCE_SECONDS
 
     async def _wait(self, obstacle: Obstacle | None) -> None:
         """Returns when the record should be advanced again."""
         if self._call:
             await self._wait_for_call(self._call)
-        elif self._mailbox.has_news or not self._mailbox:
+        elif self.mailbox.has_news:
             return
         elif obstacle and (until := self._hand_back_or_stay(obstacle)) is not None:
             record, wake = self._record, self._alarm.ring
@@ -231,9 +235,9 @@ class Worker:
 
     async def _wait_for_call(self, call: asyncio.Task[None]) -> None:
         while not call.done():
-            if self._mailbox.is_serial or stopwatch() - self._call_began_at >= STUCK_SECONDS:
+            if self.mailbox.is_serial or stopwatch() - self._call_began_at >= STUCK_SECONDS:
                 self._hand_back_if_stuck()
-            due = self._decided_at + (_ENTER_SECONDS if self._mailbox.has_news else _RENEW_SECONDS)
+            due = self._decided_at + (_ENTER_SECONDS if self.mailbox.has_news else _RENEW_SECONDS)
             if stopwatch() >= due:
                 return
             self._alarm.reset()
@@ -243,15 +247,15 @@ class Worker:
 
     def _hand_back_if_stuck(self) -> None:
         """Messages for an app that does not answer would take up all the room that the transport gives us."""
-        route, mailbox = self._query.route, self._mailbox
+        route, mailbox = self._query.route, self.mailbox
         if self._services.callers[route].is_stuck:
-            crowd = self._services.workers[route] + len(mailbox.deliveries)
+            crowd = len(self._crew) + len(mailbox.deliveries)
             if crowd >= _CROWD or mailbox.is_serial:
                 mailbox.hand_back(AppUnavailable(SILENT))
 
     def _hand_back_or_stay(self, obstacle: Obstacle) -> float | None:
         """Hands back what cannot go on soon. Returns when to look again for the rest, or None for at once."""
-        mailbox, record, now = self._mailbox, self._record, stopwatch()
+        mailbox, record, now = self.mailbox, self._record, stopwatch()
         if obstacle == "settle":
             settling = (mailbox.settles_at(each) for each in mailbox.deliveries.values())
             if until := min((time for time in settling if time > self._decided_at), default=None):
@@ -296,8 +300,8 @@ class Worker:
         telemetry.warn_now_and_then(str(error))
         # It has failed both before and after a probe that succeeded.
         fails_alone = self._store_has_failed and not outage.error
-        self._store_has_failed = self._mailbox.has_news = True
-        self._mailbox.refuse_requests(error)
+        self._store_has_failed = self.mailbox.has_news = True
+        self.mailbox.refuse_requests(error)
         if fails_alone:
             await self._pause_alone(RowUnavailable(str(error)))
         else:
@@ -308,7 +312,7 @@ class Worker:
         """Its messages, and those that come meanwhile, must not take the room of other rows'."""
         until = stopwatch() + _UNSERVED_ROW_PAUSE_SECONDS
         while not self._services.is_closing and stopwatch() < until:
-            self._mailbox.hand_back_messages(error)
+            self.mailbox.hand_back_messages(error)
             self._alarm.reset()
             await self._alarm.wait(until)
 
@@ -319,14 +323,14 @@ class Worker:
             self._call = None
             await asyncio.gather(call, return_exceptions=True)
         try:
-            while reason_to_park and (delivery := next(iter(self._mailbox.deliveries.values()), None)):
+            while reason_to_park and (delivery := next(iter(self.mailbox.deliveries.values()), None)):
                 change = delivery.change
                 content = packed.encode(
                     self._query.id, change.sequence, change.time_ms, [(change.before, change.after)]
                 )
                 await self._services.park(Reject(reason_to_park, content, self._query.id, self._key))
                 delivery.count_entered()
-                self._mailbox.acknowledge(delivery)
+                self.mailbox.acknowledge(delivery)
         except RetryLater as failure:
             error = failure
-        self._mailbox.refuse_all(error)
+        self.mailbox.refuse_all(error)
