@@ -78,6 +78,7 @@ class Tuning(Section):
     debounce_max_wait: DurationMs | None = None
     delete_grace: DurationMs = 0
     ignore_before: TimeMs = 0
+    wait_for_end: DurationMs = 600_000
 
 
 class Properties(Tuning):
@@ -91,7 +92,7 @@ class QuerySection(Tuning, Targeting):
     updated_action: Actions = Field(default_factory=list)
     deleted_action: Actions = Field(default_factory=list)
     ignore_fields: Names = ()
-    inbox: Switch = False
+    inbox: Switch | None = None
     ledger_generation: Generation = 1
     aggregate: Switch = False
     key_field: Names | None = None

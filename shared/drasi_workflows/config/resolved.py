@@ -10,7 +10,7 @@ ActionKind = Literal[
     "None", "StartWorkflow", "RaiseEvent", "RestartWorkflow", "TerminateWorkflow", "CancelWorkflow"
 ]
 IdStrategy = Literal["Random", "ResultKey"]
-IfRunning = Literal["UseExisting", "Wait", "Restart", "Park"]
+IfRunning = Literal["UseExisting", "Update", "Wait", "Restart", "Park"]
 IfFinished = Literal["StartAgain", "StartIfFailed", "Skip"]
 IfMissing = Literal["Skip", "Start", "Park"]
 
@@ -25,6 +25,11 @@ class Route:
 
     binding: str | None = None
     app_id: str | None = None
+
+    @property
+    def has_history(self) -> bool:
+        """Whether the workflows' histories can be read, which show the activities that are under way."""
+        return not (self.binding or self.app_id)
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +69,8 @@ class Query:
     actions: dict[Op, tuple[Action, ...]]
     starts: dict[str, Action]
     """The first starting action of each role."""
-    inbox: bool
+    inbox: bool | None
+    """None unless the user set it. Each instance's status then decides."""
     route: Route
     settle_ms: int | None
     """None unless the user set it."""
@@ -75,6 +81,7 @@ class Query:
     debounce_max_wait_ms: int
     delete_grace_ms: int
     ignore_before_ms: int
+    wait_for_end_ms: int
 
     @property
     def all_actions(self) -> list[Action]:

@@ -87,6 +87,7 @@ def _query(reaction: str, id: str, section: QuerySection, properties: Properties
         debounce_max_wait_ms=_first([longest_wait], tuned("debounce") * _DEFAULT_DEBOUNCES_PER_WAIT),
         delete_grace_ms=tuned("delete_grace"),
         ignore_before_ms=tuned("ignore_before"),
+        wait_for_end_ms=tuned("wait_for_end"),
     )
 
 
