@@ -62,6 +62,8 @@ class InboxStatus:
     """The names that a closing workflow has closed. None if it is ending, which closes them all."""
     received_digests: str = ""
     """Only in a final status: the latest ids of each named sender, as digests with spaces between."""
+    is_published: bool = False
+    """If not, the workflow is no kit workflow, or has not begun."""
 
     @property
     def is_full(self) -> bool:
@@ -87,6 +89,7 @@ def read_status(custom_status: str | None) -> InboxStatus:
             history_is_full=ours.get("full", False),
             closed=ours.get("closed"),
             received_digests=ours.get("digests", ""),
+            is_published=True,
         )
     except (ValueError, LookupError, TypeError):
         return InboxStatus()

@@ -3,7 +3,7 @@
 Beside the errors named here, any call may raise Unavailable, Unclear or, if it can never succeed, Unusable.
 """
 
-from typing import Protocol
+from typing import Literal, Protocol
 
 import msgspec
 
@@ -11,6 +11,9 @@ from drasi_workflows.errors import DrasiWorkflowsError, Unavailable
 
 STALLED_REASON = "instance stalled: it has outgrown Dapr's size limit and takes nothing"
 _FINISHED = frozenset({"COMPLETED", "FAILED", "TERMINATED", "CANCELED"})
+
+OpenWork = Literal["none", "activities", "children", "jammed", "unknown"]
+"""What a run's history shows as begun and not ended. See `history.py`."""
 
 
 class InstanceExists(DrasiWorkflowsError):
@@ -41,6 +44,10 @@ class Status(msgspec.Struct, gc=False):
         return self.state in _FINISHED
 
     @property
+    def is_live(self) -> bool:
+        return not self.finished and self.state != "STALLED"
+
+    @property
     def unregistered(self) -> bool:
         """Whether it failed because the app has no workflow of its name. Each SDK words that its own way."""
         if self.state != "FAILED":
@@ -67,6 +74,18 @@ class Engine(Protocol):
 
     async def terminate(self, instance: str, output: bytes | None) -> None:
         """May return before the instance has ended."""
+
+
+class ReactionEngine(Engine, Protocol):
+    """What the reaction needs, beyond the kit's client, to use an id again safely."""
+
+    async def pause(self, instance: str) -> None:
+        """Like `resume`, it may return before it has taken effect."""
+
+    async def resume(self, instance: str) -> None: ...
+
+    async def open_work(self, instance: str) -> OpenWork:
+        """On a route with no history it is "unknown"."""
 
 
 class ClientEngine(Engine, Protocol):

@@ -4,7 +4,7 @@ from typing import Protocol
 
 from drasi_workflows.config import Config, Route
 from drasi_workflows.config.settings import DaprSettings
-from drasi_workflows.dapr.api import Engine
+from drasi_workflows.dapr.api import ReactionEngine
 from drasi_workflows.dapr.binding import BindingEngine
 from drasi_workflows.dapr.direct import DirectEngine, require_cross_app_calls
 from drasi_workflows.dapr.grpc_calls import GrpcCalls
@@ -20,7 +20,7 @@ class Connection(Protocol):
 
     def state(self, name: str) -> State: ...
 
-    def engine(self, route: Route) -> Engine: ...
+    def engine(self, route: Route) -> ReactionEngine: ...
 
     async def check(self, config: Config) -> None:
         """Raises Unavailable if Dapr does not answer, and ConfigError if it cannot serve the configuration."""
@@ -37,7 +37,7 @@ class DaprConnection:
     def state(self, name: str) -> State:
         return self._store(name).state
 
-    def engine(self, route: Route) -> Engine:
+    def engine(self, route: Route) -> ReactionEngine:
         if route.binding:
             return BindingEngine(self._sidecar, self._grpc, route.binding)
         return DirectEngine(self._sidecar, self._grpc, route.app_id)

@@ -1,4 +1,4 @@
-"""The reaction's one gRPC channel, for the two calls that Dapr's HTTP API cannot make faithfully.
+"""The reaction's one gRPC channel, for the calls that Dapr's HTTP API cannot make, or not faithfully.
 
 The SDK is slow to import, so it loads on first use.
 """
@@ -6,14 +6,18 @@ The SDK is slow to import, so it loads on first use.
 import asyncio
 import importlib
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from drasi_workflows.config.settings import DaprSettings
-from drasi_workflows.dapr.api import Engine
 from drasi_workflows.dapr.sidecar import CALL_SECONDS, Reply
+
+if TYPE_CHECKING:
+    from drasi_workflows.dapr.grpc_engine import GrpcEngine
 
 # By default a channel that has failed waits ever longer, up to two minutes, before it dials again.
 _DIAL_AGAIN_SOON = (("grpc.initial_reconnect_backoff_ms", 100), ("grpc.max_reconnect_backoff_ms", 500))
+# A history is as large as the sidecar's own limit allows.
+_OPTIONS = (*_DIAL_AGAIN_SOON, ("grpc.max_receive_message_length", -1))
 
 
 class GrpcCalls:
@@ -24,7 +28,7 @@ class GrpcCalls:
         self._channel: Any = None
         self._workflows: Any = None
 
-    async def engine(self, app_id: str | None = None) -> Engine:
+    async def engine(self, app_id: str | None = None) -> "GrpcEngine":
         await self._open()
         from drasi_workflows.dapr.grpc_engine import GrpcEngine
 
@@ -69,7 +73,7 @@ class GrpcCalls:
             address = GrpcEndpoint(self._address)
             if address.tls:
                 credentials = grpc.ssl_channel_credentials()
-                self._channel = grpc.aio.secure_channel(address.endpoint, credentials, _DIAL_AGAIN_SOON)
+                self._channel = grpc.aio.secure_channel(address.endpoint, credentials, _OPTIONS)
             else:
-                self._channel = grpc.aio.insecure_channel(address.endpoint, _DIAL_AGAIN_SOON)
+                self._channel = grpc.aio.insecure_channel(address.endpoint, _OPTIONS)
             self._workflows = WorkflowStub(self._channel)

@@ -59,6 +59,16 @@ class GrpcEngine:
         )
         await self._change("terminate a workflow", self._stub.TerminateInstance, request)
 
+    async def history(self, instance: str) -> Sequence[Any]:
+        """Only of the sidecar's own app. A missing instance has none."""
+        request = messages.GetInstanceHistoryRequest(instanceId=instance)
+        try:
+            return list((await self._stub.GetInstanceHistory(request, **self._options)).events)
+        except grpc.RpcError as error:
+            if error.code() == grpc.StatusCode.NOT_FOUND:
+                return []
+            raise _explain(error, "read a workflow's history", repeatable=True) from None
+
     async def await_end(self, instance: str) -> None:
         request = messages.GetInstanceRequest(instanceId=instance, router=self._router)
         with suppress(grpc.RpcError):

@@ -4,7 +4,6 @@ Read the status first. If the instance is finished or missing, ask `never_read`;
 `must_wait`. Code that may do no I/O imports those two from `dapr/inbox_rules.py`, which explains the protocol.
 """
 
-import asyncio
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,9 +11,8 @@ import msgspec
 
 from drasi_workflows.dapr.api import Engine, Status
 from drasi_workflows.dapr.inbox_rules import must_wait, never_read, unread_after_raise
+from drasi_workflows.dapr.watching import watch
 from drasi_workflows.envelope import INBOX_EVENT, Envelope
-from drasi_workflows.errors import RetryLater, Unavailable
-from drasi_workflows.timing import pauses
 
 __all__ = ["Sent", "must_wait", "never_read", "raise_envelopes", "send"]
 
@@ -33,20 +31,14 @@ async def send(engine: Engine, instance: str, envelopes: Sequence[Envelope], *, 
     may safely be repeated. The errors of the raise itself pass through. Data may be a `msgspec.Raw`.
     """
     await raise_envelopes(engine, instance, envelopes)
-    now = asyncio.get_running_loop().time
-    deadline, waits = now() + seconds, pauses(0.005, 0.25)
-    while True:
-        try:
-            status = await engine.status(instance)
-        except Unavailable as error:
-            obstacle = str(error)
-        else:
-            if (unread := unread_after_raise(status, envelopes)) is not None:
-                return Sent(unread, status)
-            obstacle = "It is closing."
-        if now() >= deadline:
-            raise RetryLater(f"A workflow may or may not read what it was sent. {obstacle}")
-        await asyncio.sleep(next(waits))
+    status = await watch(
+        engine,
+        instance,
+        until=lambda now: unread_after_raise(now, envelopes) is not None,
+        seconds=seconds,
+        otherwise="It is closing.",
+    )
+    return Sent(unread_after_raise(status, envelopes) or [], status)
 
 
 async def raise_envelopes(engine: Engine, instance: str, envelopes: Sequence[Envelope]) -> None:

@@ -12,6 +12,11 @@ from drasi_workflows.dapr.api import Status
 from drasi_workflows.envelope import Envelope, InboxStatus, read_status
 
 
+def reads_inbox(status: Status) -> bool:
+    """Whether it is a kit workflow. One that is PENDING has not said yet."""
+    return read_status(status.custom_status).is_published
+
+
 def must_wait(status: Status, envelopes: Sequence[Envelope]) -> bool:
     """For an instance that is not finished: whether these envelopes must not be raised yet."""
     inbox = read_status(status.custom_status)

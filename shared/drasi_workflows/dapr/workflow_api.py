@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from drasi_workflows.dapr.api import Status
+from drasi_workflows.dapr.api import OpenWork, Status
 from drasi_workflows.dapr.failures import Failure
 from drasi_workflows.dapr.sidecar import Reply
 from drasi_workflows.errors import Unavailable
@@ -57,8 +57,20 @@ class WorkflowApi(ABC):
         await self._post("raise an event", f"/{_escape(instance)}/raiseEvent/{_escape(event)}", payload)
 
     async def terminate(self, instance: str, output: bytes | None) -> None:
+        await self._ask("terminate", instance)
+
+    async def pause(self, instance: str) -> None:
+        await self._ask("pause", instance)
+
+    async def resume(self, instance: str) -> None:
+        await self._ask("resume", instance)
+
+    async def open_work(self, instance: str) -> OpenWork:
+        return "unknown"
+
+    async def _ask(self, verb: str, instance: str) -> None:
         # With no data a binding would post `null`, which Dapr refuses.
-        await self._post("terminate a workflow", f"/{_escape(instance)}/terminate", b"{}")
+        await self._post(f"{verb} a workflow", f"/{_escape(instance)}/{verb}", b"{}")
 
     async def _post(self, doing: str, path: str, body: bytes) -> None:
         reply = await self.send("POST", path, body)
