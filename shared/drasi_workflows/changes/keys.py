@@ -79,6 +79,11 @@ def key_id(prefix: str, key: str) -> str:
     return f"{(prefix + slug)[: _MAX_ID_BYTES - _HASH_LENGTH - 1]}-{digest(key)[:_HASH_LENGTH]}"
 
 
+def suffixed_id(id: str, number: int) -> str:
+    """Stands in for an id that cannot safely be used again. The digest keeps it apart from every key's own."""
+    return key_id("", f"{id}-r{number}-{digest(id)[:8]}")
+
+
 def _is_id_character(character: str) -> bool:
     # Dapr allows Unicode letters and digits. A fixed Unicode version gives one answer on every Python.
     return character in "_-" or ucd_3_2_0.category(character) in ("Lu", "Ll", "Lt", "Lo", "Nd")

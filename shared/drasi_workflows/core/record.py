@@ -49,6 +49,16 @@ class Instance(Struct, omit_defaults=True, gc=False):
     current: bool = True
     """False once the row has come back and started something else."""
     cancelled: bool = False
+    terminated: bool = False
+    told_of_delete: bool = False
+    """Whether the row's delete raised an event on it."""
+    last_row: Row | None = None
+    """As the row left the result. Kept only where its return is to be an update."""
+    key_id: str | None = None
+    """The id that its key gives, if `id` is that with a suffix."""
+    suffix: int = 0
+    earlier_ids: list[str] = []
+    """Of the runs of the row's last few stays that nothing ended."""
     output: Raw = NO_PAYLOAD
     """Of a terminate that a binding could not carry."""
     sent_bytes: int = 0

@@ -9,7 +9,7 @@ from drasi_workflows.changes.change import Change
 from drasi_workflows.core.frontier import Frontier, Standing
 from drasi_workflows.core.record import Position, Record
 from drasi_workflows.core.steps import Step
-from drasi_workflows.dapr.api import Status
+from drasi_workflows.dapr.api import OpenWork, Status
 
 
 class Moment(Struct, gc=False):
@@ -64,6 +64,8 @@ class Found(Struct, gc=False):
     """The instance's status stood in the way."""
 
     status: Status | None
+    open_work: OpenWork = "none"
+    """Of a finished run that a start may replace."""
 
 
 class IdTaken(Struct, gc=False):
