@@ -6,16 +6,17 @@ from drasi_workflows.changes import transforms
 from drasi_workflows.changes.change import Change
 from drasi_workflows.changes.keys import instance_id
 from drasi_workflows.config import Action, Query
-from drasi_workflows.config.resolved import ENDING, MAIN_ROLE, STARTING
+from drasi_workflows.config.resolved import ENDING, MAIN_ROLE, STARTING, IfRunning
 from drasi_workflows.core import reasons
 from drasi_workflows.core.record import Instance, Record
 from drasi_workflows.core.steps import Cancel, Park, Raise, Skip, Start, Step, Target, Terminate
 from drasi_workflows.errors import Unusable
-from drasi_workflows.rows import is_unchanged
+from drasi_workflows.rows import Row, is_unchanged
 
 # Dapr stalls an instance near 4 MiB, and a workflow's own activities add several times what it is sent.
 _SAFE_BYTES = 512 * 1024
 _BYTES_PER_EVENT = 256
+_MAX_EARLIER_IDS = 10
 
 
 def skip(record: Record, change: Change, reason: str) -> None:
@@ -31,21 +32,56 @@ def act(query: Query, record: Record, change: Change) -> None:
     record.ordinal += 1
     if before is None:
         record.added_ordinal = record.ordinal
-    if change.time_ms < query.ignore_before_ms:
-        return skip(record, change, "ignored: it is earlier than IgnoreBefore")
     listed = query.actions[change.op]
-    if not listed:
-        return skip(record, change, f"no action: {change.op.capitalize()}Action is None")
-    # A row that returns leaves its earlier instances behind, unless it starts no new one.
-    earlier = [each for each in record.instances.values() if each.current] if before is None else []
-    for instance in earlier:
-        instance.current = False
-    for action in listed:
-        record.steps += steps_for(query, record, action, change)
-    if earlier and not any(instance.current for instance in record.instances.values()):
-        for instance in earlier:
-            instance.current = True
+    if change.time_ms < query.ignore_before_ms:
+        skip(record, change, "ignored: it is earlier than IgnoreBefore")
+    elif not listed:
+        skip(record, change, f"no action: {change.op.capitalize()}Action is None")
+    elif before is None:
+        record.steps += _steps_for_add(query, record, change)
+    else:
+        record.steps += [step for action in listed for step in steps_for(query, record, action, change)]
+    if after is None:
+        _keep_last_row(query, record, before)
     return None
+
+
+def _keep_last_row(query: Query, record: Record, row: Row | None) -> None:
+    for start in query.actions["added"] if query.actions["updated"] else ():
+        instance = record.instances.get(start.role) if start.kind in STARTING else None
+        if instance and _if_running(start, instance, is_return=True) == "Update":
+            instance.last_row = row
+
+
+def _steps_for_add(query: Query, record: Record, add: Change) -> list[Step]:
+    """A row that returns leaves its earlier instances behind, unless it starts no new one."""
+    earlier = {role: each for role, each in record.instances.items() if each.current}
+    for instance in earlier.values():
+        instance.current = False
+    steps = [step for action in query.actions["added"] for step in steps_for(query, record, action, add)]
+    if not any(instance.current for instance in record.instances.values()):
+        for instance in earlier.values():
+            instance.current = True
+    for start in steps:
+        if isinstance(start, Start) and start.if_running == "Update":
+            left_with = earlier[start.target.role].last_row if start.target.role in earlier else None
+            _plan_update(query, record, start, replace(add, before=left_with or {}))
+    return steps
+
+
+def _plan_update(query: Query, record: Record, start: Start, update: Change) -> None:
+    """For the case that the start finds its id running. It may never be made, so it leaves the record alone."""
+    assert update.before is not None
+    instances = {role: replace(each, cancelled=False) for role, each in record.instances.items()}
+    trial = Record(record.key, instances=instances, ordinal=record.ordinal)
+    listed = () if is_unchanged(update.before, update.row, query.ignored) else query.actions["updated"]
+    start.instead = [
+        replace(step, is_instead=True)
+        for action in listed
+        for step in steps_for(query, trial, action, update)
+        if not isinstance(step, Skip) and step.target in (start.target, None)
+    ]
+    start.decided = start.decided and not start.instead
 
 
 def steps_for(query: Query, record: Record, action: Action, change: Change) -> list[Step]:
@@ -75,14 +111,20 @@ def act_on_first_update(query: Query, record: Record, update: Change) -> None:
     act(query, record, replace(update, before=None))
     calls = [step for step in record.steps[planned:] if isinstance(step, Start | Raise)]
     for start in {step.target.instance: step for step in reversed(calls)}.values():
-        if isinstance(start, Start) and query.starts[start.target.role].by_key:
-            raises = [action for action in query.actions["updated"] if action.kind == "RaiseEvent"]
-            steps = [step for action in raises for step in steps_for(query, record, action, update)]
-            start.instead = [
-                step for step in steps if isinstance(step, Raise) and step.target == start.target
-            ]
-            start.decided = start.decided and not start.instead
+        if isinstance(start, Start) and not start.id_was_ours and query.starts[start.target.role].by_key:
+            _plan_update(query, record, start, update)
     return None
+
+
+def start_after(query: Query, record: Record, action: Action, change: Change, old: Target) -> list[Step]:
+    """Plans anew a start that was parked because this run had not ended."""
+    stored = record.instances.get(old.role) or Instance("")
+    record.instances[old.role] = replace(stored, id=old.instance or "", cancelled=True)
+    steps = steps_for(query, record, action, change)
+    for start in steps:
+        if isinstance(start, Start) and start.if_running == "Update":
+            _plan_update(query, record, start, replace(change, before={}))
+    return steps
 
 
 def would_end(query: Query, delete: Change) -> bool:
@@ -98,30 +140,51 @@ def would_end(query: Query, delete: Change) -> bool:
 
 def remember(query: Query, record: Record, action: Action, change: Change) -> Instance:
     """Makes the instance that this start leads to the row's own."""
-    instance = record.instances[action.role] = Instance(instance_id(query, action, change), action.workflow)
+    known = _with_id(record, instance_id(query, action, change), action)
+    instance = Instance(known.id, action.workflow, key_id=known.key_id, suffix=known.suffix)
+    record.instances[action.role] = instance
     return instance
+
+
+def _if_running(start: Action, previous: Instance | None, *, is_return: bool) -> IfRunning:
+    """What a start does if the row's previous instance still runs. This is the table of a row that returns."""
+    if start.kind == "RestartWorkflow":
+        return "Restart" if start.by_key else "UseExisting"
+    if start.if_running:
+        return start.if_running if start.by_key or start.if_running == "Wait" else "UseExisting"
+    if previous is None or previous.terminated:
+        return "UseExisting"
+    if previous.cancelled or (previous.told_of_delete and start.by_key):
+        return "Wait"
+    return "Update" if start.by_key and is_return else "UseExisting"
 
 
 def _start(query: Query, record: Record, action: Action, change: Change) -> list[Step]:
     payload = transforms.payload(query, action, change)
     is_restart = action.kind == "RestartWorkflow"
-    earlier = list(record.instances.values())
     running = _instances_meant(query, record, action, change) if is_restart else []
+    earlier = dict(record.instances)
     instance = remember(query, record, action, change)
-    namesake = next((each for each in earlier if each.id == instance.id), None)
+    namesake = next((each for each in earlier.values() if each.id == instance.id), None)
+    previous = namesake or earlier.get(action.role)
+    is_return = change.op == "added" and previous is not None and not previous.current
     instance.sent_bytes = len(payload) + (namesake.sent_bytes if namesake and not is_restart else 0)
     start = Start(
         change=change,
         target=_target(action.role, instance),
         payload=payload,
-        if_running=action.if_running or ("Wait" if namesake and namesake.cancelled else "UseExisting"),
+        if_running=_if_running(action, previous, is_return=is_return),
         if_finished=action.if_finished,
         id_was_ours=namesake is not None,
     )
-    if is_restart:
-        start.if_running = "Restart"
     # Here any run of the id is left alone, whether ours or not, so nothing need be noted before the call.
-    start.decided = not start.id_was_ours and (start.if_running == "UseExisting" or not action.by_key)
+    start.decided = not namesake and (start.if_running == "UseExisting" or not action.by_key)
+    if previous and not namesake:
+        instance.earlier_ids = previous.earlier_ids
+        if start.if_running == "Wait":
+            start.after = previous.id
+        elif is_return and not (previous.terminated or is_restart):
+            instance.earlier_ids = [*previous.earlier_ids, previous.id][-_MAX_EARLIER_IDS:]
     others = [_target(role, old) for role, old in running if old.id != instance.id]
     return [*(Terminate(change=change, target=target, for_restart=True) for target in others), start]
 
@@ -132,7 +195,8 @@ def _signals(query: Query, record: Record, action: Action, change: Change) -> li
     for role, instance in _instances_meant(query, record, action, change):
         target, event, if_missing = _target(role, instance), action.event, action.if_missing
         if action.kind == "TerminateWorkflow":
-            steps.append(Terminate(change=change, target=target, payload=payload))
+            steps.append(Terminate(change=change, target=target, payload=payload, frees_id=action.by_key))
+            instance.terminated = True
             if query.route.binding:
                 instance.output = payload
         elif action.kind == "CancelWorkflow":
@@ -143,15 +207,16 @@ def _signals(query: Query, record: Record, action: Action, change: Change) -> li
         else:
             step = Raise(change=change, target=target, event=event, payload=payload, if_missing=if_missing)
             instance.sent_bytes += len(payload) + _BYTES_PER_EVENT
-            step.inbox = query.inbox
-            step.may_stall = not query.inbox and instance.sent_bytes > _SAFE_BYTES
+            step.inbox, step.may_stall = query.inbox, not query.inbox and instance.sent_bytes > _SAFE_BYTES
             if if_missing == "Start":
                 step.fallback = _fallback(query, action, change, target)
                 # What runs under the id afterwards may be a new run, whose end no start must wait for.
-                instance.cancelled = False
+                instance.cancelled = instance.terminated = instance.told_of_delete = False
+            instance.told_of_delete |= change.after is None
             steps.append(step)
         # Once this row has ended or started a run under the id, a finished one is no longer a stranger's.
-        if action.by_key and action.follows_start and (action.kind in ENDING or if_missing == "Start"):
+        is_own = action.kind in ENDING or if_missing == "Start" or change.after is None
+        if action.by_key and action.follows_start and is_own:
             record.instances.setdefault(role, instance)
     return steps
 
@@ -191,5 +256,10 @@ def _instances_meant(
         if own:
             return [(action.role, own)]
     id = instance_id(query, action, change) if action.by_key else ""
-    known = next((instance for instance in stored.values() if instance.id == id), None)
-    return [(action.role, known or Instance(id, action.workflow))]
+    return [(action.role, _with_id(record, id, action))]
+
+
+def _with_id(record: Record, id: str, action: Action) -> Instance:
+    """The stored instance that has this id, perhaps with a suffix. Or else a new one."""
+    known = (each for each in record.instances.values() if (each.key_id or each.id) == id)
+    return next(known, Instance(id, action.workflow))

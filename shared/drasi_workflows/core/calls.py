@@ -1,62 +1,95 @@
 """What a step needs, given its instance's status, and what follows from the outcome of its call."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice, takewhile
 from typing import Literal
 
 from msgspec.structs import replace
 
+from drasi_workflows.changes.keys import suffixed_id
 from drasi_workflows.core.record import Instance, Record
 from drasi_workflows.core.signals import CallOutcome, Done, Found, IdTaken, Refused
-from drasi_workflows.core.steps import Call, Cancel, Park, Raise, Skip, Start, Step, Terminate
+from drasi_workflows.core.steps import Call, Cancel, Park, Raise, Skip, Start, Step, Target, Terminate
 from drasi_workflows.dapr.api import STALLED_REASON, Status
-from drasi_workflows.dapr.inbox_rules import must_wait, never_read
-from drasi_workflows.envelope import MAX_BATCH, Envelope, envelope
+from drasi_workflows.dapr.inbox_rules import never_read, reads_inbox
+from drasi_workflows.envelope import MAX_BATCH, read_status
 from drasi_workflows.text import quoted
 
+STILL_RUNNING = (
+    "old run not ended: it outlasted WaitForEnd. End it and retry. "
+    "If the workflow is meant to go on when its row leaves, set IfRunning: Update and retry"
+)
+_NO_INBOX = "no inbox: it is not a kit workflow. Remove Inbox: true, and retry"
+_NO_CANCEL = "no inbox: only a kit workflow can be cancelled. Use TerminateWorkflow or RaiseEvent, and retry"
 
-def first_call(steps: Sequence[Step]) -> Sequence[Step]:
+Verdict = Literal["call", "wait", "wait for end"] | Found | Refused
+"""WaitForEnd limits the second kind of wait. After that, the outcome is the status that was `Found`."""
+
+
+def instance_to_judge(step: Call) -> str | None:
+    return (isinstance(step, Start) and step.after) or step.target.instance
+
+
+def judge(step: Call, status: Status | None) -> Verdict:
+    if isinstance(step, Start):
+        return _judge_start(step, status)
+    if not (status and status.is_live):
+        return Found(status)
+    if isinstance(step, Raise) and step.inbox is not False:
+        if status.state == "PENDING":
+            return "wait"
+        if step.inbox and not reads_inbox(status):
+            return Refused(_NO_CANCEL if isinstance(step, Cancel) else _NO_INBOX)
+    return "call"
+
+
+def _judge_start(step: Start, status: Status | None) -> Verdict:
+    if step.decided and not step.after:
+        if status is None or (status.finished and status.created_at == step.replaces):
+            return "call"
+        # It may be our own start, whose workflow name is still to prove known.
+        return "wait for end" if status.state == "PENDING" else Found(status)
+    if not (status and status.is_live):
+        return Found(status)
+    if step.if_running == "Wait":
+        # An operator who retries it is told at once.
+        return Found(status) if step.attempt else "wait for end"
+    return "wait for end" if step.if_running == "Update" and _may_be_ending(step, status) else Found(status)
+
+
+def _may_be_ending(step: Start, status: Status) -> bool:
+    """By itself, or by the hand of another query, whose terminate begins with a pause."""
+    inbox = read_status(status.custom_status)
+    events = ["", *(each.event or "" for each in step.instead if isinstance(each, Raise))]
+    return status.state == "SUSPENDED" or any(map(inbox.has_closed, events))
+
+
+def would_replace(step: Call, status: Status | None) -> bool:
+    """Whether a start may take the id of this run, which depends on the work that the run left open."""
+    is_undecided = isinstance(step, Start) and step.id_was_ours and not (step.decided or step.after)
+    return is_undecided and status is not None and status.finished
+
+
+def uses_inbox(step: Step, status: Status | None) -> bool:
+    """Of an instance that has ended, it is enough that it may have."""
+    if not isinstance(step, Raise) or step.inbox is False:
+        return False
+    return status is None or not status.is_live or reads_inbox(status)
+
+
+def first_call(steps: Sequence[Step], status: Status | None) -> Sequence[Step]:
     """The first step, and those after it that can travel in the same raise."""
     first = steps[0]
-    if not (isinstance(first, Raise) and first.inbox):
+    # A cancel travels alone. In the same raise it would overtake the events before it.
+    if type(first) is not Raise or not uses_inbox(first, status):
         return steps[:1]
 
     def joins(step: Step) -> bool:
-        # A cancel travels alone. In the same raise it would overtake the events before it.
-        if isinstance(step, Raise):
-            return step.inbox and step.target.instance == first.target.instance
+        if type(step) is Raise:
+            return step.inbox is not False and step.target.instance == first.target.instance
         return isinstance(step, Skip)
 
     return list(takewhile(joins, islice(steps, MAX_BATCH)))
-
-
-def envelopes(query: str, steps: Sequence[Step]) -> list[Envelope]:
-    return [_envelope(query, step) for step in steps if isinstance(step, Raise | Cancel)]
-
-
-def _envelope(query: str, step: Raise | Cancel) -> Envelope:
-    change = step.change
-    meta = {"query": query, "key": change.key, "op": change.op, "sequence": change.sequence}
-    kind: Literal["cancel", "message"] = "cancel" if isinstance(step, Cancel) else "message"
-    return envelope(step.id, kind, step.event or "", step.payload, meta, sender=f"{query}/{change.key}")
-
-
-def judge(steps: Sequence[Step], status: Status | None) -> Literal["call", "wait"] | Found:
-    """What to do about a `first_call`, having read its instance's status."""
-    step = steps[0]
-    if isinstance(step, Start):
-        if step.decided:
-            is_free = status is None or (status.finished and status.created_at == step.replaces)
-            return "call" if is_free else Found(status)
-        is_running = status is not None and not status.finished and not _is_stalled(status)
-        return "wait" if is_running and step.if_running == "Wait" else Found(status)
-    if status is None or status.finished or _is_stalled(status):
-        return Found(status)
-    return (
-        "wait"
-        if isinstance(step, Raise) and step.inbox and must_wait(status, envelopes("", steps))
-        else "call"
-    )
 
 
 def conclude(record: Record, count: int, outcome: CallOutcome) -> list[Step]:
@@ -70,14 +103,14 @@ def conclude(record: Record, count: int, outcome: CallOutcome) -> list[Step]:
             done = steps
         case Refused(reason):
             following = [_parked(each, reason) for each in steps]
-        case Found(status) if status and _is_stalled(status):
+        case Found(status) if status and status.state == "STALLED":
             following = [_parked(each, STALLED_REASON) for each in steps]
         case IdTaken() if isinstance(step, Start):
             following = [replace(step, decided=False, replaces=None, id_was_ours=False)]
         case Found(status) if isinstance(step, Start):
             # A start that was decided has happened if the run that it was to replace is gone.
             has_happened = step.decided and step.replaces is not None and status and not status.unregistered
-            done, following = (steps, []) if has_happened else ([], _instead_of_start(step, status))
+            done, following = (steps, []) if has_happened else ([], _instead_of_start(record, step, outcome))
         case Found(status):
             done, following = _without_running_instance(record, steps, status)
     record.steps[:0] = following
@@ -87,35 +120,55 @@ def conclude(record: Record, count: int, outcome: CallOutcome) -> list[Step]:
     return done
 
 
-def unregistered(step: Start) -> str:
-    return f"workflow not registered: the app has none named {quoted(step.target.workflow or '')}"
-
-
-def _instead_of_start(step: Start, status: Status | None) -> list[Step]:
+def _instead_of_start(record: Record, step: Start, found: Found) -> list[Step]:
+    status = found.status
+    if status and not status.finished:
+        return _beside_running_instance(step)
+    if step.after:
+        return [replace(step, after=None)]
     if status is None:
         return [replace(step, decided=True)]
-    if not status.finished:
-        if step.decided or step.if_running == "UseExisting":
-            return [
-                _skipped(step, "instance running: the existing one is used"),
-                *([] if step.decided else step.instead),
-            ]
-        if step.if_running == "Park":
-            return [_parked(step, "instance running: its id is in use, and IfRunning is Park")]
-        end = Terminate(change=step.change, ordinal=step.ordinal, target=step.target, for_restart=True)
-        end.action, end.attempt = step.action, step.attempt
-        return [end, replace(step, id_was_ours=True, if_running="UseExisting", if_finished="StartAgain")]
     if status.unregistered:
         if step.decided:
-            return [_parked(step, unregistered(step))]
+            name = quoted(step.target.workflow or "")
+            return [_parked(step, f"workflow not registered: the app has none named {name}")]
     elif step.decided or not step.id_was_ours:
         return [_skipped(step, "adopted: an instance of this id has run already")]
     elif step.if_finished == "Skip" or (step.if_finished == "StartIfFailed" and status.state != "FAILED"):
         return [
             _skipped(step, f"instance finished: it is {status.state}, and IfFinished is {step.if_finished}")
         ]
+    # Dapr would hand the results of the old run's activities to the new one.
+    is_idle = status.state != "TERMINATED" if found.open_work == "unknown" else found.open_work == "none"
+    if not is_idle:
+        return _with_next_suffix(record, step)
     # Dapr runs a finished id again, so which run this start replaces must be in the record before the call.
     return [replace(step, decided=True, replaces=status.created_at)]
+
+
+def _beside_running_instance(step: Start) -> list[Step]:
+    if step.after or (step.if_running == "Wait" and not step.decided):
+        old = replace(step.target, instance=instance_to_judge(step))
+        return [_parked(replace(step, target=old), STILL_RUNNING)]
+    if step.decided or step.if_running in ("UseExisting", "Update"):
+        skip = _skipped(step, "instance running: the existing one is used")
+        return [skip] if step.decided else [skip, *step.instead]
+    if step.if_running == "Park":
+        return [_parked(step, "instance running: its id is in use, and IfRunning is Park")]
+    end = Terminate(change=step.change, target=step.target, for_restart=True, frees_id=True)
+    again = replace(step, id_was_ours=True, if_running="UseExisting", if_finished="StartAgain")
+    return [_in_place_of(step, end), again]
+
+
+def _with_next_suffix(record: Record, step: Start) -> list[Step]:
+    old = step.target
+    assert old.instance
+    stored = [each for each in record.instances.values() if each.id == old.instance] or [Instance("")]
+    key_id, suffix = stored[0].key_id or old.instance, stored[0].suffix + 1
+    for instance in stored:
+        instance.id, instance.key_id, instance.suffix = suffixed_id(key_id, suffix), key_id, suffix
+    _redirect([step, *record.steps], old, stored[0].id)
+    return [step]
 
 
 def _without_running_instance(
@@ -125,8 +178,7 @@ def _without_running_instance(
     first = steps[0]
     if isinstance(first, Terminate) and first.for_restart:
         return [], []
-    uses_inbox = isinstance(first, Cancel) or (isinstance(first, Raise) and first.inbox)
-    unread = set(never_read(status if uses_inbox else None, [step.id for step in steps]))
+    unread = set(never_read(status if uses_inbox(first, status) else None, [step.id for step in steps]))
     reason = (
         f"instance finished: it is {status.state}" if status else "no instance: none was started for this row"
     )
@@ -138,9 +190,8 @@ def _without_running_instance(
         elif step.id not in unread:
             received.append(step)
         elif isinstance(step, Raise) and step.fallback:
-            rest = steps[index + 1 :]
-            return received, [*following, *_start_first(record, step, step.fallback, rest), *rest]
-        elif isinstance(step, Raise | Cancel) and step.if_missing == "Park":
+            return received, [*following, *_start_first(record, step, step.fallback, steps[index + 1 :])]
+        elif isinstance(step, Raise) and step.if_missing == "Park":
             following.append(_parked(step, f"{reason}, and IfMissing is Park"))
         else:
             following.append(_skipped(step, reason))
@@ -151,19 +202,33 @@ def _start_first(record: Record, step: Raise, start: Start, rest: list[Step]) ->
     """The row gets a new instance, which the steps that were planned for the old one now mean."""
     old, new = step.target, start.target
     assert new.instance
-    stored = record.instances.get(new.role)
-    if stored is None or stored.id == old.instance:
-        record.instances[new.role] = Instance(new.instance, new.workflow, sent_bytes=len(start.payload))
+    stored = record.instances.setdefault(new.role, Instance(new.instance))
+    if stored.id in (old.instance, new.instance):
+        stored.id, stored.workflow, stored.current = new.instance, new.workflow, True
+        stored.sent_bytes = len(start.payload)
     again = replace(step, fallback=None, if_missing="Skip")
-    for each in (again, *rest, *record.steps):
-        if isinstance(each, Raise | Cancel | Terminate) and each.target == old:
-            each.target = replace(old, instance=new.instance)
-    start = replace(start, ordinal=step.ordinal, action=step.action, attempt=step.attempt)
-    return [replace(start, decided=False) if step.attempt else start, again]
+    _redirect([again, *rest, *record.steps], old, new.instance)
+    return [_in_place_of(step, replace(start, decided=start.decided and not step.attempt)), again, *rest]
 
 
-def _is_stalled(status: Status) -> bool:
-    return status.state == "STALLED"
+def _redirect(steps: Iterable[Step], old: Target, instance: str) -> None:
+    """Makes the steps that mean the old instance go to this one."""
+    for step in steps:
+        if isinstance(step, Skip | Park):
+            continue
+        if step.target == old or (old.instance and step.target.instance == old.instance):
+            step.target = replace(step.target, instance=instance)
+        if isinstance(step, Start):
+            step.after = instance if step.after and step.after == old.instance else step.after
+            _redirect(step.instead, old, instance)
+        elif isinstance(step, Raise) and step.fallback:
+            _redirect([step.fallback], old, instance)
+
+
+def _in_place_of(step: Call, other: Step) -> Step:
+    return replace(
+        other, ordinal=step.ordinal, action=step.action, attempt=step.attempt, is_instead=step.is_instead
+    )
 
 
 def _skipped(step: Call, reason: str) -> Skip:
@@ -173,5 +238,4 @@ def _skipped(step: Call, reason: str) -> Skip:
 def _parked(step: Step, reason: str) -> Step:
     if isinstance(step, Skip | Park):
         return step
-    place = {"ordinal": step.ordinal, "action": step.action, "attempt": step.attempt}
-    return Park(change=step.change, reason=reason, target=step.target, **place)
+    return _in_place_of(step, Park(change=step.change, reason=reason, target=step.target))

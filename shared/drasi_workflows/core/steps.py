@@ -25,10 +25,12 @@ class _Step(Struct, kw_only=True, omit_defaults=True, tag_field="do", tag=str.lo
     """The action's place in its list."""
     attempt: int = 0
     """How often it has been retried from the parked list."""
+    is_instead: bool = False
+    """Whether it is of the update that an add became. The add's own actions have the same places."""
 
     @property
     def id(self) -> str:
-        return f"{self.change.id}-{self.action}"
+        return f"{self.change.id}-{self.action}{'u' if self.is_instead else ''}"
 
 
 class Start(_Step, kw_only=True):
@@ -36,13 +38,15 @@ class Start(_Step, kw_only=True):
     payload: Raw = NO_PAYLOAD
     if_running: IfRunning = "UseExisting"
     if_finished: IfFinished = "StartAgain"
+    after: str | None = None
+    """The row's previous instance, if that has another id and must end first."""
     id_was_ours: bool = False
     """Whether the row has used this id before. If not, a finished run under it is adopted."""
     decided: bool = False
     """From now on the start has happened if the id has any run but the one that it `replaces`."""
     replaces: str | None = None
-    instead: "list[Raise]" = []
-    """What to raise if a run that is not ours has the id already."""
+    instead: "list[Step]" = []
+    """The update to make if a run has the id already, and is used."""
 
 
 class Raise(_Step, kw_only=True):
@@ -50,24 +54,24 @@ class Raise(_Step, kw_only=True):
     event: str | None
     payload: Raw = NO_PAYLOAD
     if_missing: IfMissing = "Skip"
-    inbox: bool = False
+    inbox: bool | None = False
+    """With None, the instance's status decides."""
     fallback: Start | None = None
     """The start to make if there is no instance to raise to."""
     may_stall: bool = False
     """Whether the instance has been sent so much that this event could take it past Dapr's size limit."""
 
 
-class Cancel(_Step, kw_only=True):
-    target: Target
-    event: str | None
-    payload: Raw = NO_PAYLOAD
-    if_missing: IfMissing = "Skip"
+class Cancel(Raise, kw_only=True):
+    inbox: bool | None = True
 
 
 class Terminate(_Step, kw_only=True):
     target: Target
     payload: Raw = NO_PAYLOAD
     for_restart: bool = False
+    frees_id: bool = False
+    """Whether a later run may get the id, so that this one's activities must be over first."""
 
 
 class Park(_Step, kw_only=True):
@@ -103,5 +107,5 @@ def decision_of(query: str, step: Step) -> Decision:
             return Decision(
                 query, key, "terminate", step.target.workflow, step.target.instance, None, step.payload
             )
-    outcome: Outcome = "raise" if isinstance(step, Raise) else "cancel"
+    outcome: Outcome = "cancel" if isinstance(step, Cancel) else "raise"
     return Decision(query, key, outcome, step.target.workflow, step.target.instance, step.event, step.payload)

@@ -1,40 +1,34 @@
-"""Makes the engine calls for the first steps of a record. There is one for each workflow app."""
+"""Makes the engine calls for the first steps of a record. There is one `Caller` for each workflow app."""
 
 import asyncio
-from collections import defaultdict
-from collections.abc import Awaitable, Callable, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
 
 from drasi_workflows.config import Query
 from drasi_workflows.core import calls
-from drasi_workflows.core.signals import CallOutcome, Done, Found, IdTaken, Refused
+from drasi_workflows.core.signals import CallOutcome, Found, IdTaken, Refused
 from drasi_workflows.core.steps import Call, Raise, Start, Step, Terminate
-from drasi_workflows.dapr import inbox
-from drasi_workflows.dapr.api import Engine, InstanceExists, InstanceMissing, Status
-from drasi_workflows.errors import RetryLater, Unavailable, Unclear, Unusable
+from drasi_workflows.dapr.api import InstanceExists, InstanceMissing, ReactionEngine, Status
+from drasi_workflows.errors import RetryLater, Unavailable, Unusable
 from drasi_workflows.runtime.breaker import Breaker
 from drasi_workflows.runtime.executor import MayCall
-from drasi_workflows.timing import Pacer, pauses, retried, stopwatch
-
-T = TypeVar("T")
+from drasi_workflows.runtime.instance_calls import InstanceCalls
+from drasi_workflows.runtime.stopwatches import Stopwatches
+from drasi_workflows.timing import Pacer, retried, stopwatch
 
 CALLS_AT_ONCE = 64
 STUCK_SECONDS = 1
 SILENT = "The workflow app is slow, or does not answer. Is it running?"
-_WATCH_SECONDS = 5
-_NAME_TRUSTED_SECONDS = 5
 
 
 class Caller:
-    def __init__(self, engine: Engine, pacer: Pacer) -> None:
+    def __init__(self, engine: ReactionEngine, pacer: Pacer) -> None:
         self._engine = engine
         self._pacer = pacer
         self._room = asyncio.Semaphore(CALLS_AT_ONCE)
         self._under_way = 0
         self._answered_at = 0.0
         self._breaker = Breaker()
-        self._name_checks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._name_trusted_until: dict[str, float] = {}
+        self._waits_for_end = Stopwatches()
 
     @property
     def is_saturated(self) -> bool:
@@ -48,15 +42,17 @@ class Caller:
 
     async def status(self, instance: str) -> Status | None:
         async with self._room:
-            return await self._status(instance)
+            return await retried(lambda: self._engine.status(instance))
 
-    async def perform(self, query: Query, steps: Sequence[Step], may_call: MayCall) -> CallOutcome | None:
-        """`steps` is a `calls.first_call`. None means that they must wait."""
+    async def perform(
+        self, query: Query, steps: Sequence[Step], may_call: MayCall
+    ) -> tuple[int, CallOutcome] | None:
+        """Does the first step, or several. Returns how many, and their outcome; or None if they must wait."""
         step = steps[0]
         assert isinstance(step, Call)
-        if (instance := step.target.instance) is None:
-            return Found(None)
-        if isinstance(step, Start) and step.decided and not await self._pacer.take_turn():
+        if (id := calls.instance_to_judge(step)) is None:
+            return len(calls.first_call(steps, None)), Found(None)
+        if isinstance(step, Start) and step.decided and not step.after and not await self._pacer.take_turn():
             return None
         if self.is_saturated and self.is_stuck:
             raise Unavailable(SILENT)
@@ -65,33 +61,24 @@ class Caller:
                 self._answered_at = stopwatch()
             self._under_way += 1
             try:
-                outcome = await self._look_and_call(query, steps, instance, may_call)
+                status = await retried(lambda: self._engine.status(id))
+                steps = calls.first_call(steps, status)
+                instance = InstanceCalls(self._engine, id, breaker=self._breaker, may_call=may_call)
+                outcome = await self._outcome(query, steps, instance, status)
             finally:
                 self._under_way -= 1
             self._answered_at = stopwatch()
-            return outcome
+            return (len(steps), outcome) if outcome else None
 
-    async def _look_and_call(
-        self, query: Query, steps: Sequence[Step], instance: str, may_call: MayCall
+    def has_outwaited(self, query: Query, step: Step) -> bool:
+        """Whether WaitForEnd is over. The first time that this is asked begins the step's wait."""
+        return self._waits_for_end.elapsed(step.id) >= query.wait_for_end_ms / 1000
+
+    async def _outcome(
+        self, query: Query, steps: Sequence[Step], instance: InstanceCalls, status: Status | None
     ) -> CallOutcome | None:
-        step, status = steps[0], await self._status(instance)
-        verdict = calls.judge(steps, status)
-        if verdict != "call":
-            return verdict if isinstance(verdict, Found) else None
         try:
-            if isinstance(step, Start):
-                return await self._start(step, instance, may_call)
-            if isinstance(step, Terminate):
-                return await self._terminate(step, instance, may_call)
-            if isinstance(step, Raise) and not step.inbox:
-                return await self._raise(step, instance, status, may_call)
-            envelopes = calls.envelopes(query.id, steps)
-            sent = await self._call(
-                instance,
-                lambda: inbox.send(self._engine, instance, envelopes, seconds=_WATCH_SECONDS),
-                may_call,
-            )
-            return Found(sent.status) if sent.unread else Done()
+            return await self._judge_and_call(query, steps, instance, status)
         except InstanceExists:
             return IdTaken()
         except InstanceMissing:
@@ -101,74 +88,31 @@ class Caller:
         except Unavailable:
             raise
         except RetryLater:
-            # Either no call was made, or it was an inbox's raise, which may safely be repeated.
+            # Either no call was made, or Dapr has accepted it, and the next look shows what is left to do.
             return None
 
-    async def _start(self, step: Start, instance: str, may_call: MayCall) -> CallOutcome:
-        name = step.target.workflow or ""
-        await self._call(instance, lambda: self._engine.start(name, instance, bytes(step.payload)), may_call)
-        # Dapr accepts any name and fails an unknown one later. So starts are watched until the name is
-        # seen to run, and from then on one in a while.
-        if name in self._name_trusted_until:
-            if self._name_trusted_until[name] > stopwatch():
-                return Done()
-            self._name_trusted_until[name] = stopwatch() + _NAME_TRUSTED_SECONDS
-            return await self._watch_start(step, name, instance)
-        async with self._name_checks[name]:
-            if name in self._name_trusted_until:
-                return Done()
-            return await self._watch_start(step, name, instance)
-
-    async def _watch_start(self, step: Start, name: str, instance: str) -> CallOutcome:
-        status = await self._watch(instance, lambda status: status is None or status.state != "PENDING")
-        if status and status.unregistered:
-            self._name_trusted_until.pop(name, None)
-            return Refused(calls.unregistered(step))
-        if status:
-            self._name_trusted_until[name] = stopwatch() + _NAME_TRUSTED_SECONDS
-        return Done()
-
-    async def _terminate(self, step: Terminate, instance: str, may_call: MayCall) -> CallOutcome:
-        output = None if bytes(step.payload) == b"null" else bytes(step.payload)
-        await self._call(instance, lambda: self._engine.terminate(instance, output), may_call)
-        await self._watch(instance, lambda status: status is None or status.finished)
-        return Done()
-
-    async def _raise(
-        self, step: Raise, instance: str, before: Status | None, may_call: MayCall
-    ) -> CallOutcome:
-        event, payload = step.event or "", bytes(step.payload)
-        await self._call(instance, lambda: self._engine.raise_event(instance, event, payload), may_call)
-        if not (step.may_stall and before and before.updated_at):
-            return Done()
-        # Dapr accepts the event that takes an instance past its limit, and only then stalls it.
-        try:
-            after = await self._watch(
-                instance, lambda now: now is None or now.updated_at != before.updated_at
-            )
-        except Unclear:
-            return Done()
-        return Found(after) if after and after.state == "STALLED" else Done()
-
-    async def _status(self, instance: str) -> Status | None:
-        return await retried(lambda: self._engine.status(instance))
-
-    async def _call(self, instance: str, call: Callable[[], Awaitable[T]], may_call: MayCall) -> T:
-        async def within_lease() -> T:
-            if not may_call():
-                raise RetryLater("The lease must be renewed first.")
-            return await call()
-
-        return await self._breaker.call(instance, lambda: retried(within_lease))
-
-    async def _watch(self, instance: str, settled: Callable[[Status | None], bool]) -> Status | None:
-        """Reads the status after a call until it shows the call's effect."""
-        deadline, waits = stopwatch() + _WATCH_SECONDS, pauses(0.01, 0.25)
-        try:
-            while not settled(status := await self._status(instance)):
-                if stopwatch() > deadline:
-                    raise Unclear("A workflow has not yet reacted to its call. Is the workflow app running?")
-                await asyncio.sleep(next(waits))
-        except Unavailable as error:
-            raise Unclear(str(error)) from None
-        return status
+    async def _judge_and_call(
+        self, query: Query, steps: Sequence[Step], instance: InstanceCalls, status: Status | None
+    ) -> CallOutcome | None:
+        step = steps[0]
+        assert isinstance(step, Call)
+        match calls.judge(step, status):
+            case "wait":
+                return None
+            case "wait for end":
+                return Found(status) if self.has_outwaited(query, step) else None
+            case Found() if calls.would_replace(step, status):
+                return Found(status, await instance.open_work())
+            case Found() | Refused() as outcome:
+                return outcome
+        if isinstance(step, Start):
+            return await instance.start(step)
+        assert status
+        if isinstance(step, Terminate):
+            may_wait = step.frees_id and query.route.has_history and query.wait_for_end_ms > 0
+            if may_wait and await instance.halt(status) and not self.has_outwaited(query, step):
+                return None
+            return await instance.terminate(step)
+        if calls.uses_inbox(step, status):
+            return await instance.send(query, [each for each in steps if isinstance(each, Raise)], status)
+        return await instance.raise_event(step, status)
