@@ -30,7 +30,7 @@ from drasi_workflows.core.signals import (
     Moment,
     Perform,
 )
-from drasi_workflows.core.steps import Cancel, Park, Raise, Skip, Start, Step, Terminate, decision_of
+from drasi_workflows.core.steps import Call, Park, Raise, Skip, Start, Step, Terminate, decision_of
 from drasi_workflows.dapr.api import Status
 from drasi_workflows.decision import Decision
 from drasi_workflows.rows import Row
@@ -40,7 +40,7 @@ _LONG_AFTER_MS = 2**62
 _CHANGES_AT_ONCE = 256
 _NO_PAIRS: list[Pair] = []
 _RUNNING, _TERMINATED, _COMPLETED = (
-    Status("RUNNING"),
+    Status("RUNNING", custom_status='{"drasi": {"phase": "open", "queued": 0}}'),
     Status("TERMINATED", "past"),
     Status("COMPLETED", "past"),
 )
@@ -226,19 +226,19 @@ class _PretendEngine:
                 return (count, Done()) if count else (1, obstacle)
         return len(steps), Done()
 
-    def _call(self, query: Query, step: Start | Raise | Cancel | Terminate) -> Found | None:
-        instance = step.target.instance
+    def _call(self, query: Query, step: Call) -> CallOutcome | None:
+        instance = calls.instance_to_judge(step)
         status = self._instances.get(instance)
         # An id that the query does not start belongs to the user's own app, which is taken to be running.
         can_start = isinstance(step, Start) or query.starts or (isinstance(step, Raise) and step.fallback)
         if status is None and instance and not can_start:
             status = _RUNNING
-        verdict = calls.judge([step], status)
-        if verdict == "wait":
+        verdict = calls.judge(step, status)
+        if verdict == "wait for end":
             self._instances[instance] = _COMPLETED
             return Found(_COMPLETED)
         if isinstance(verdict, Found):
-            return verdict
+            return Found(status, "none" if query.route.has_history else "unknown")
         if isinstance(step, Start | Terminate):
             self._instances[instance] = _RUNNING if isinstance(step, Start) else _TERMINATED
         return None

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from drasi_workflows.changes.change import Change, digest
 from drasi_workflows.config import Action, Query
 from drasi_workflows.config.resolved import STARTING
-from drasi_workflows.core import actions, order, reasons
+from drasi_workflows.core import actions, calls, order, reasons
 from drasi_workflows.core.record import Record, Snapshot
 from drasi_workflows.core.steps import NO_ACTION, Park, Skip, Start, Step, Terminate
 from drasi_workflows.decision import NO_PAYLOAD
@@ -78,6 +78,8 @@ def _steps_again(query: Query, record: Record, parked: Park) -> list[Step]:
 
     if action.kind not in STARTING:
         return [step for step in planned() if _is_for(step, parked)] if is_newest else []
+    if is_present and parked.reason == calls.STILL_RUNNING and parked.target:
+        return actions.start_after(query, record, action, replace(change, after=record.row), parked.target)
     if parked.ordinal == record.ordinal:
         return planned()
     if is_present and is_newest:
@@ -179,7 +181,7 @@ def forget(query: Query, record: Record) -> None:
     for entry in record.waiting:
         entry.change = None
     for instance in record.instances.values():
-        instance.output = NO_PAYLOAD
+        instance.output, instance.last_row = NO_PAYLOAD, None
 
 
 def _own_change(query: Query, record: Record, rows: tuple[Row | None, Row | None], time_ms: int) -> Change:

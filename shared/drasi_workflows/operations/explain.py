@@ -27,6 +27,7 @@ async def explain(reaction: Reaction, query: Query, key: str) -> dict[str, Any]:
         key_id(a.id_prefix, key): a.workflow for a in query.all_actions if a.by_key and a.kind != "None"
     }
     instances = list(record.instances.values()) or [Instance(id, workflow) for id, workflow in by_key.items()]
+    instances += [Instance(id, each.workflow) for each in instances for id in reversed(each.earlier_ids)]
     described = [await _instance(reaction, query, instance) for instance in instances]
     parked = await _parked(reaction, query, key)
     return {

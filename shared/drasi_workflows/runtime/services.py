@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from drasi_workflows import telemetry
 from drasi_workflows.changes.intake import Reject
 from drasi_workflows.config import Query, Route
-from drasi_workflows.core import calls
 from drasi_workflows.core.record import Record
 from drasi_workflows.core.signals import CallOutcome, Done, Refused
 from drasi_workflows.core.steps import Park, Skip, Step, decision_of
@@ -65,18 +64,16 @@ class Services:
     async def perform(
         self, query: Query, steps: Sequence[Step], may_call: MayCall
     ) -> tuple[int, CallOutcome] | None:
-        steps = calls.first_call(steps)
         if isinstance(step := steps[0], Park):
             if self.parked:
                 await self.parked.add(Parked.of_step(query, step, self.clock()))
             return 1, Done()
         try:
-            outcome = await self.callers[query.route].perform(query, steps, may_call)
+            return await self.callers[query.route].perform(query, steps, may_call)
         except DrasiWorkflowsError:
             raise
         except Exception as error:
-            outcome = Refused(telemetry.record_bug(error))
-        return (len(steps), outcome) if outcome else None
+            return 1, Refused(telemetry.record_bug(error))
 
     async def park(self, reject: Reject) -> None:
         if self.parked:
