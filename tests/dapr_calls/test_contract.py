@@ -11,23 +11,30 @@ from drasi_workflows.config import Route
 from drasi_workflows.config.settings import DaprSettings
 from drasi_workflows.dapr.api import InstanceExists, InstanceMissing
 from drasi_workflows.dapr.grpc_calls import GrpcCalls
+from drasi_workflows.dapr.inbox import raise_envelopes
+from drasi_workflows.dapr.inbox_rules import reads_inbox
+from drasi_workflows.envelope import envelope
 from drasi_workflows.errors import Unusable
 from drasi_workflows.local import build_program, workflow_binding
 from tests.support.fakes import FakeEngine
 from tests.support.installs import DAPRD_VERSIONS
-from tests.support.stack import Stack, connection_to, unique
+from tests.support.stack import KIT_APP, Stack, connection_to, unique
 
 ROUTES = [(route, version) for version in DAPRD_VERSIONS for route in ("sidecar", "binding", "grpc")]
+FAKE = ("fake", "")
+OF_THE_REACTION = pytest.mark.parametrize(
+    "place", [each for each in (*ROUTES, FAKE) if each[0] != "grpc"], indirect=True, ids="-".join
+)
 
 
-@pytest.fixture(scope="module", params=[*ROUTES, ("fake", "")], ids="-".join)
+@pytest.fixture(scope="module", params=[*ROUTES, FAKE], ids="-".join)
 def place(request, dapr):
     route, version = request.param
     if route == "fake":
         yield SimpleNamespace(route=route)
         return
     daprd = build_program("daprd", version)
-    with Stack(dapr, daprd=daprd, token="owner's token") as stack:
+    with Stack(dapr, app=KIT_APP, daprd=daprd, token="owner's token") as stack:
         assert stack.sidecar.metadata()["runtimeVersion"] == version
         sidecar = stack.sidecar
         if route == "binding":
@@ -60,10 +67,16 @@ async def reaches(engine, instance, state):
     return status
 
 
+async def until(condition):
+    async with asyncio.timeout(60):
+        while not condition():
+            await asyncio.sleep(0.02)
+
+
 def runs_of(place, instance):
     if place.route == "fake":
         return [run.seen for run in place.fake.runs]
-    return place.stack.runs(instance)[instance]
+    return place.stack.runs(instance).get(instance)
 
 
 async def test_payloads_arrive_intact_and_in_order(engine, place, name):
@@ -144,3 +157,57 @@ async def test_the_time_of_the_last_update_moves_when_an_event_has_been_processe
     await engine.raise_event(name, "Changed", b'{"last": true}')
     after = await reaches(engine, name, "COMPLETED")
     assert datetime.fromisoformat(after.updated_at) > datetime.fromisoformat(before.updated_at)
+
+
+async def test_a_kit_workflow_says_so_in_its_status_and_takes_both_kinds_of_event(engine, place, name):
+    await engine.start("Read", name, b"0")
+    assert reads_inbox(await reaches(engine, name, "RUNNING"))
+    await raise_envelopes(engine, name, [envelope("a", "message", "Changed", 1)] * 2)
+    await engine.raise_event(name, "Changed", b"2")
+    await until(lambda: runs_of(place, name) == [[0, 1, 2]])
+
+
+async def test_a_plain_workflow_does_not_and_ignores_the_inbox(engine, place, name):
+    await engine.start("Follow", name, b"0")
+    assert not reads_inbox(await reaches(engine, name, "RUNNING"))
+    await raise_envelopes(engine, name, [envelope("a", "message", "Changed", 1)])
+    await engine.raise_event(name, "Changed", b'{"last": true}')
+    await reaches(engine, name, "COMPLETED")
+    assert runs_of(place, name) == [[0, {"last": True}]]
+
+
+@OF_THE_REACTION
+async def test_a_paused_run_keeps_its_events_until_it_is_resumed(engine, place, name):
+    await engine.start("Read", name, b"0")
+    await reaches(engine, name, "RUNNING")
+    await engine.pause(name)
+    assert reads_inbox(await reaches(engine, name, "SUSPENDED"))
+    await engine.raise_event(name, "Changed", b"1")
+    assert runs_of(place, name) == [[0]]
+    await engine.resume(name)
+    await until(lambda: runs_of(place, name) == [[0, 1]])
+    with pytest.raises(InstanceMissing):
+        await engine.pause(f"{name}-none")
+
+
+@OF_THE_REACTION
+async def test_a_paused_runs_history_shows_its_activity_end_and_a_terminated_runs_never(engine, place, name):
+    paused, terminated = f"{name}-paused", f"{name}-terminated"
+    for instance in (paused, terminated):
+        await engine.start("Work", instance, b'{"v": 0, "busy": 1.5}')
+        await reaches(engine, instance, "RUNNING")
+    await engine.pause(paused)
+    await engine.terminate(terminated, None)
+    await reaches(engine, paused, "SUSPENDED")
+    await reaches(engine, terminated, "TERMINATED")
+    if place.route == "binding":
+        assert await engine.open_work(paused) == "unknown"
+        return
+    assert await engine.open_work(paused) == "activities"
+    async with asyncio.timeout(60):
+        while await engine.open_work(paused) != "none":
+            await asyncio.sleep(0.05)
+    await engine.terminate(paused, None)
+    await reaches(engine, paused, "TERMINATED")
+    found = [await engine.open_work(each) for each in (paused, terminated, f"{name}-none")]
+    assert found == ["none", "activities", "none"]

@@ -78,7 +78,8 @@ async def test_result_key_reaches_an_instance_that_the_users_app_started():
 @in_virtual_time
 async def test_after_a_cancel_a_new_start_waits_for_the_compensation():
     bench = Bench(
-        document(DeletedAction="CancelWorkflow"), FakeConnection(engine=FakeEngine(cancel_seconds=60))
+        document(DeletedAction="CancelWorkflow"),
+        FakeConnection(engine=FakeEngine(cancel_seconds=60, kit=True)),
     )
     assert await bench.deliver(*history(V[0], None, V[1])) >= 60
     assert [(run.ended_by, run.state) for run in bench.engine.runs] == [
@@ -130,9 +131,10 @@ async def test_without_a_store_starts_are_made_once_and_bad_rows_stay_on_the_que
 async def test_a_duplicate_costs_one_read_and_nothing_else():
     bench, bodies = Bench(document(), FakeConnection(CountingState())), history(*V)
     await bench.deliver(*bodies)
-    bench.state.reads = bench.state.writes = bench.engine.calls = 0
+    bench.state.reads = bench.state.writes = 0
+    bench.engine.calls.clear()
     await bench.deliver(bodies[2])
-    assert (bench.state.reads, bench.state.writes, bench.engine.calls) == (1, 0, 0)
+    assert (bench.state.reads, bench.state.writes, bench.engine.calls.total()) == (1, 0, 0)
 
 
 @in_virtual_time

@@ -17,7 +17,7 @@ _REMEMBERED_CHANGES = 1000
 _MID_CALL_SECONDS = 1
 # Another replica may report a change in the moment after this one has acknowledged it.
 _REPORT_SECONDS = 0.02
-# Time for one hand-back. With holds or a slow cancel there may be more, but no wait for a window.
+# Time for one hand-back. With holds or a run that is slow to end there may be more, but no wait for a window.
 _PROMPT_SECONDS, _PROMPT_WITH_WAITS_SECONDS = 8, 29
 
 
@@ -146,7 +146,9 @@ class Case:
         for sighting in sightings:
             if sighting.seconds >= self._retry_began:
                 break
-            is_repeat = previous and previous.effect == sighting.effect and not self.oracle.options["Inbox"]
+            is_repeat = (
+                previous and previous.effect == sighting.effect and not self.oracle.options["reads inbox"]
+            )
             if is_repeat and (why := self._why_repeated(previous.call)):
                 self.counts[f"a plain raise was repeated after {why}"] += 1
             else:
@@ -210,7 +212,7 @@ class Case:
 
     def _check_promptness(self):
         scenario = self.world.scenario
-        waits = scenario.holds_changes or scenario.cancel_seconds > 1
+        waits = scenario.holds_changes or scenario.ending_seconds > 1
         for message in (change.message for change in self._sent) if self.is_calm else ():
             if "busy workflow" in scenario.faults and any(each.key == BUSY_KEY for each in message.changes):
                 continue

@@ -33,6 +33,10 @@ class Progress(NamedTuple):
 
     runs: int = 0
     state: str | None = None
+    is_awaited: bool = False
+    """Whether the next start waits for its end."""
+    left_with: object = None
+    """The row as it left, until the next start."""
 
 
 class Outcome(NamedTuple):
@@ -51,11 +55,18 @@ class Oracle:
         self.workflows = list(dict.fromkeys(a["WorkflowName"] for a in every if "WorkflowName" in a)) or [
             "Follow"
         ]
-        self.has_a_start = any(action["Action"] in _STARTS for action in every)
         self.acts_on_adds = any(action["Action"] != "None" for action in self._actions["added"])
+        self.has_a_start = any(action["Action"] in _STARTS for action in every)
+
+    @property
+    def may_update_on_return(self):
+        ends = any(
+            each["Action"] == "TerminateWorkflow" and "When" not in each for each in self._actions["deleted"]
+        )
+        return self.options["InstanceIdStrategy"] == "ResultKey" and "WaitForEnd" in self.options and not ends
 
     def delete_ends_it(self, row):
-        return any(action["Action"] in _ENDS for action in self._due("deleted", row))
+        return any(action["Action"] in _ENDS for action in self.due("deleted", row))
 
     def follow(self, progress, steps):
         """Each step is a row before, a row after, and a position."""
@@ -63,64 +74,98 @@ class Oracle:
             _Workflow(self, name, *each) for name, each in zip(self.workflows, progress, strict=True)
         ]
         for before, after, position in steps:
-            if before == after:
-                continue
-            op = "added" if before is None else "deleted" if after is None else "updated"
-            row = after or before
-            for action in self._due(op, row):
-                for workflow in workflows:
-                    if action.get("WorkflowName", workflow.name) == workflow.name:
-                        workflow.act(action, row, (op, before and before.v, row.v, position))
+            for workflow in workflows:
+                workflow.follow(before, after, position)
         return Outcome(
-            tuple(Progress(each.runs, each.state) for each in workflows),
+            tuple(Progress(each.runs, each.state, each.is_awaited, each.left_with) for each in workflows),
             tuple(each.effects for each in workflows),
             tuple(v for each in workflows for v in each.parked),
         )
 
-    def _due(self, op, row):
+    def due(self, op, row):
         return [action for action in self._actions[op] if "When" not in action or row.v > 1]
 
 
 class _Workflow:
-    def __init__(self, oracle, name, runs, state):
-        self.name, self.runs, self.state = name, runs, state
+    def __init__(self, oracle, name, *progress):
+        self.name = name
+        self.runs, self.state, self.is_awaited, self.left_with = progress
         self.effects, self.parked = [], []
+        self._oracle = oracle
         self._by_key = oracle.options["InstanceIdStrategy"] == "ResultKey"
-        self._has_a_start = oracle.has_a_start
+        self._is_kit = oracle.options["is kit"]
 
-    def act(self, action, row, payload):
+    def follow(self, before, after, position):
+        if before == after:
+            return
+        op = "added" if before is None else "deleted" if after is None else "updated"
+        row = after or before
+        for action in self._oracle.due(op, row):
+            if action.get("WorkflowName", self.name) == self.name:
+                self._act(action, row, (op, before and before.v, row.v, position))
+        if op == "deleted":
+            self.left_with = before
+
+    def _act(self, action, row, payload):
         kind = action["Action"]
         if kind in _STARTS:
             self._start(action, row, payload)
         elif kind == "RaiseEvent":
             self._raise(action, row, payload)
+        elif kind == "CancelWorkflow" and self.state == "running" and not self._is_kit:
+            self.parked.append(row.v)
+            self.is_awaited = True
         elif kind in _ENDS and self.state == "running":
             self._end(_ENDS[kind])
         elif kind == "CancelWorkflow" and action.get("IfMissing") == "Park":
             self.parked.append(row.v)
 
     def _start(self, action, row, payload):
-        if self.state == "running":
-            if_running = action.get("IfRunning") if self._by_key else "start another"
-            if action["Action"] == "RestartWorkflow" or if_running == "Restart":
-                self._end("terminate")
-            elif if_running != "start another":
-                self.parked += [row.v] * (if_running == "Park")
-                return
-        elif self._by_key and self.runs:
-            if_finished = action.get("IfFinished")
-            if if_finished == "Skip" or (if_finished == "StartIfFailed" and self.state != "failed"):
-                return
-        self._begin(row, payload)
+        if_running, left_with = self._if_running(action, payload[0]), self.left_with
+        self.is_awaited, self.left_with = False, None
+        if self.state != "running":
+            if_finished = action.get("IfFinished") if self._by_key and self.runs else None
+            if if_finished != "Skip" and (if_finished != "StartIfFailed" or self.state == "failed"):
+                self._begin(row, payload)
+        elif if_running == "Restart":
+            self._end("terminate")
+            self._begin(row, payload)
+        elif if_running == "start another":
+            self._begin(row, payload)
+        elif if_running == "Update":
+            self._update_instead(left_with, row, payload[-1])
+        elif if_running in ("Park", "Wait"):
+            # A run that ends at all has ended by now, so this one outlasts the wait.
+            self.parked.append(row.v)
+            self.state = self.state if self._by_key else None
+
+    def _if_running(self, action, op):
+        written = action.get("IfRunning")
+        if action["Action"] == "RestartWorkflow":
+            return "Restart"
+        if written == "Wait" or (self.is_awaited and not written):
+            return "Wait"
+        if not self._by_key:
+            return "start another"
+        return written or ("Update" if op == "added" and self.left_with else "UseExisting")
+
+    def _update_instead(self, before, after, position):
+        self.follow(before, after, position)
+        self.is_awaited = False
 
     def _raise(self, action, row, payload):
-        if self.state != "running" and action.get("IfMissing") == "Start":
-            # With no start to take a transform from, the input is the row itself.
-            self._begin(row, payload if self._has_a_start else (None, None, row.v, None))
-        if self.state == "running":
-            self._see(action["EventName"], row, payload)
-        elif action.get("IfMissing") == "Park":
+        if action.get("IfMissing") == "Start":
+            self.is_awaited = False
+            if self.state != "running":
+                # With no start to take a transform from, the input is the row itself.
+                self._begin(row, payload if self._oracle.has_a_start else (None, None, row.v, None))
+        self.is_awaited |= payload[0] == "deleted" and self._by_key
+        if self.state != "running":
+            self.parked += [row.v] * (action.get("IfMissing") == "Park")
+        elif self._oracle.options["Inbox"] and not self._is_kit:
             self.parked.append(row.v)
+        else:
+            self._see(action["EventName"], row, payload)
 
     def _begin(self, row, payload):
         self.runs, self.state = self.runs + 1, "running"
@@ -128,7 +173,9 @@ class _Workflow:
 
     def _see(self, what, row, payload):
         self.effects.append(Effect(self.runs, what, *payload))
-        if row.ending and self.name == "Follow":
+        if what == "Left":
+            self.state = "finished"
+        elif row.ending and self.name == "Follow":
             self.state = "failed" if row.ending == "fail" else "finished"
 
     def _end(self, by):

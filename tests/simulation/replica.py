@@ -9,6 +9,7 @@ from drasi_workflows.runtime.reaction import Reaction
 from tests.simulation.configurations import OTHER_APP
 from tests.simulation.workflows import Call
 from tests.support import virtual_time
+from tests.support.fakes import WithoutHistory
 
 _OWNER = contextvars.ContextVar("the replica that a task belongs to", default=None)
 
@@ -53,7 +54,8 @@ class Replica:
 
     def engine(self, route):
         other = self.world.scenario.config.queries.get(OTHER_APP)
-        return _Engine(self, "other app" if other and route == other.route else "engine")
+        engine = _Engine(self, "other app" if other and route == other.route else "engine")
+        return engine if route.has_history else WithoutHistory(engine)
 
     async def check(self, config):
         pass
@@ -127,6 +129,15 @@ class _Engine:
 
     async def terminate(self, instance, output):
         await self._call("terminate", instance, (instance, output))
+
+    async def pause(self, instance):
+        await self._call("pause", instance, (instance,))
+
+    async def resume(self, instance):
+        await self._call("resume", instance, (instance,))
+
+    async def open_work(self, instance):
+        return await self._replica.io(self._app, self._world.workflows.open_work, instance)
 
     async def _call(self, method, instance, arguments):
         world, replica = self._world, self._replica

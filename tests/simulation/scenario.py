@@ -5,6 +5,7 @@ import random
 from drasi_workflows.runtime import redelivery
 from tests.simulation import configurations
 from tests.simulation.configurations import MAIN, OTHER_APP, SAME_ID
+from tests.simulation.oracle import Oracle
 from tests.simulation.source import DENSE, LOG_POSITIONS, NO_SEQUENCE, SPARSE
 
 # Each with how often it is drawn, compared with the others.
@@ -76,8 +77,7 @@ _EXCLUDES = {
     # Erased values cannot show what a gap hid.
     "forget": {*RESETS, "lost messages", "long delays", "late attach"},
     "same millisecond": {*RESETS, "odd times"},
-    # A row that returns while its old run is closing finds it running.
-    "closing workflow": {"toggling", "same millisecond"},
+    "closing workflow": {"same millisecond"},
 }
 
 
@@ -141,13 +141,21 @@ class Scenario:
             self.options = configurations.options_of(self.family, variant, second)
             main = self.options[MAIN]
             self.holds_changes = "Debounce" in main or "DeleteGrace" in main
-            lacks_a_kit = faults & _NEED_A_KIT and not main["Inbox"]
-            if not lacks_a_kit and not (self.holds_changes and faults & {"same millisecond", *HEAVY}):
+            lacks_a_kit = faults & _NEED_A_KIT and not main["reads inbox"]
+            # A return would be an update from values that have been erased.
+            needs_values = "forget" in faults and Oracle(main).may_update_on_return
+            if not (lacks_a_kit or needs_values) and not (
+                self.holds_changes and faults & {"same millisecond", *HEAVY}
+            ):
                 break
         self.config = configurations.config_of(self.family, variant, second)
         self.terminate_seconds = draw.choice([0, 0.05])
         # With other actions, the outcome would depend on how far a cancelled workflow has got.
         self.cancel_seconds = 0 if self.family == "any actions" else draw.choice([0, 0.1, 0.1, 8])
+        self.start_seconds = draw.choice([0, 0, 0.03])
+        self.activity_seconds = draw.choice([0, 0.1, 0.1, 2])
+        self.ending_seconds = max(self.cancel_seconds, self.activity_seconds)
+        """The longest that a run takes to end."""
 
 
 def _weighted(draw, weights):

@@ -144,7 +144,11 @@ class Script:
         options = self._scenario.options[source.query]
         actions = [action for op in ("Added", "Updated", "Deleted") for action in options[f"{op}Action"]]
         # A plain raise that ends its workflow, and is then repeated, meets IfMissing. The manual says so.
-        may_repeat = not options["Inbox"] and self._faults & {"crashes", "unclear replies", "store outage"}
+        may_repeat = not options["reads inbox"] and self._faults & {
+            "crashes",
+            "unclear replies",
+            "store outage",
+        }
         if may_repeat and any(action.get("IfMissing") in ("Start", "Park") for action in actions):
             return 0
         return 0.25 if self._faults & {"parked retry", "closing workflow"} else 0.07

@@ -37,6 +37,8 @@ class Bench:
         self.engine, self.state = self.connection.fake_engine, self.connection.fake_state
         self.decisions = []
         config = load_text(json.dumps(document))
+        if self.engine.kit is None:
+            self.engine.kit = any(query.inbox for query in config.queries.values())
         self.reaction = Reaction(config, self.connection, observers=[self.decisions.append], clock=clock)
         self.query = next(iter(config.queries.values()))
 

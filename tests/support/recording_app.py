@@ -5,8 +5,9 @@ import json
 import os
 import threading
 import time
+from datetime import timedelta
 
-from dapr.ext.workflow import WorkflowRuntime
+from dapr.ext.workflow import WorkflowRuntime, when_any
 
 runtime = WorkflowRuntime()
 recording = os.open(os.environ["RECORDING"], os.O_WRONLY | os.O_APPEND | os.O_CREAT)
@@ -57,6 +58,51 @@ def follow(context, value):
 def once(context, value):
     write(context, "start", value)
     return "done"
+
+
+def work(context, step):
+    """Takes `busy` seconds. It writes its beginning and its end under the id "activity:<instance id>"."""
+
+    def note(what):
+        line = [f"activity:{context.workflow_id}", what, step["name"], time.time()]
+        os.write(recording, json.dumps(line).encode() + b"\n")
+
+    note("began")
+    time.sleep(step["busy"])
+    note("ended")
+    return step["name"]
+
+
+runtime.register_activity(work)
+
+
+@runtime.workflow(name="Work")
+def work_on(context, value):
+    """For its input and each "Changed" event, two activities, whose results it writes. It ends slowly on "Left"."""
+    write_event = recorder(context, value)
+    left = context.wait_for_external_event("Left")
+    while True:
+        for name, busy in ((f"first {value['v']}", value.get("busy", 0)), (f"second {value['v']}", 0)):
+            write_event((yield context.call_activity(work, input={"name": name, "busy": busy})))
+        changed = context.wait_for_external_event("Changed")
+        if (yield when_any([left, changed])) is left:
+            write_event((yield context.call_activity(work, input={"name": "left", "busy": 1})))
+            return
+        value = changed.get_result()
+
+
+@runtime.workflow(name="Impatient")
+def impatient(context, value):
+    """It ends without its activity's result, unless that comes within `patience` seconds."""
+    write_event = recorder(context, value)
+    result = context.call_activity(work, input={"name": f"first {value['v']}", "busy": value["busy"]})
+    if (yield when_any([result, context.create_timer(timedelta(seconds=value["patience"]))])) is result:
+        write_event(result.get_result())
+
+
+@runtime.workflow(name="Parent")
+def parent(context, value):
+    yield context.call_child_workflow("Work", input=value)
 
 
 if __name__ == "__main__":

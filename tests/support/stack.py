@@ -109,6 +109,10 @@ class Stack:
             found[instance][-1].append(value)
         return found
 
+    def activities(self, prefix):
+        """The beginnings and ends of the activities of the instances under the prefix, in order."""
+        return [f"{name} {what}" for _, what, name, _ in self.seen(f"activity:{prefix}")]
+
     def expect(self, prefix, expected, seconds=60):
         """Waits until the instances under the prefix have had exactly these runs, by key."""
         expected = {f"{prefix}{key}": runs for key, runs in expected.items()}

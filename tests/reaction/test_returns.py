@@ -1,0 +1,194 @@
+"""A row that returns, on fakes: the table in docs/returning-rows.md, its limit, and the suffix."""
+
+import pytest
+
+from drasi_workflows import RetryLater
+from drasi_workflows.changes.keys import suffixed_id
+from drasi_workflows.operations.explain import explain
+from drasi_workflows.operations.forget import forget
+from drasi_workflows.operations.retry import retry
+from tests.support.fakes import FakeConnection, FakeEngine
+from tests.support.messages import document, history, row
+from tests.support.planned import Bench, outcomes, planned
+from tests.support.virtual_time import in_virtual_time
+
+V = [row(1, version) for version in range(5)]
+RAISE = {"Action": "RaiseEvent", "EventName": "Changed"}
+LEFT = {"Action": "RaiseEvent", "EventName": "Left"}
+BINDING = {"WorkflowBinding": "owner"}
+
+
+def slow_to_end(**options):
+    return Bench(document(**options), FakeConnection(engine=FakeEngine(cancel_seconds=60, kit=True)))
+
+
+async def retry_all(bench):
+    return [(await retry(bench.reaction, entry))[0] for entry in await bench.parked()]
+
+
+@pytest.mark.parametrize(
+    ("strategy", "deleted", "if_running", "waits", "seen"),
+    [
+        ("ResultKey", "TerminateWorkflow", None, True, [[0], [1, 2]]),
+        ("Random", "TerminateWorkflow", None, False, [[0], [1, 2]]),
+        ("ResultKey", "CancelWorkflow", None, True, [[0], [1, 2]]),
+        ("Random", "CancelWorkflow", None, True, [[0], [1, 2]]),
+        ("Random", "CancelWorkflow", "UseExisting", False, [[0], [1, 2]]),
+        ("ResultKey", LEFT, None, True, [[0, 0], [1, 2]]),
+        ("Random", LEFT, None, False, [[0, 0], [1, 2]]),
+        ("Random", LEFT, "Wait", True, [[0, 0], [1, 2]]),
+        ("ResultKey", RAISE, "Update", False, [[0, 0, 1, 2]]),
+        ("ResultKey", None, None, False, [[0, 1, 2]]),
+        ("ResultKey", {"Action": "TerminateWorkflow", "When": "v > `0`"}, None, False, [[0, 1, 2]]),
+        ("ResultKey", None, "UseExisting", False, [[0, 2]]),
+        ("ResultKey", None, "Restart", True, [[0], [1, 2]]),
+        ("Random", None, None, False, [[0], [1, 2]]),
+    ],
+)
+@in_virtual_time
+async def test_what_follows_a_return_depends_on_the_delete(strategy, deleted, if_running, waits, seen):
+    bench = slow_to_end(InstanceIdStrategy=strategy, DeletedAction=deleted, IfRunning=if_running)
+    seconds = await bench.deliver(*history(row(1, 0, busy=60), None, V[1], V[2]))
+    assert (bench.seen, await bench.parked()) == (seen, [])
+    assert 60 <= seconds < 65 if waits else seconds < 2
+    assert not any(run.got_old_result for run in bench.engine.runs)
+    assert len(bench.engine.latest) == (1 if strategy == "ResultKey" else 2)
+
+
+def test_a_return_that_is_an_update_goes_through_the_update_actions_from_the_last_values():
+    updated = [
+        RAISE | {"InputTransform": "[op, before.v, v]"},
+        {"Action": "RestartWorkflow", "When": "v > `1`"},
+    ]
+    steps = outcomes(
+        document(UpdatedAction=updated, DeletedAction=None), *history(V[0], None, V[0], None, V[2])
+    )
+    assert [step for step in steps if step[0] != "skip"] == [
+        ("start", V[0]),
+        ("raise", ["updated", 0, 2]),
+        ("terminate", None),
+        ("start", V[2]),
+    ]
+
+
+@in_virtual_time
+async def test_the_update_and_an_event_of_the_add_itself_are_both_read():
+    noted = RAISE | {"InputTransform": "{v: op}"}
+    options = {
+        "AddedAction": ["StartWorkflow", noted],
+        "UpdatedAction": ["None", noted],
+        "DeletedAction": None,
+    }
+    bench = slow_to_end(**options)
+    await bench.deliver(*history(V[0], None, V[1]))
+    assert bench.seen == [[0, "added", "updated", "added"]]
+
+
+@in_virtual_time
+async def test_forget_erases_the_last_values_and_the_return_is_still_an_update():
+    bench, (add, delete, back) = Bench(document(DeletedAction=None)), history(row(1, "secret"), None, V[1])
+    await bench.deliver(add, delete)
+    await forget(bench.reaction, bench.query, "1")
+    assert "secret" not in str(bench.state.stored)
+    await bench.deliver(back)
+    assert bench.seen == [["secret", 1]]
+
+
+@in_virtual_time
+async def test_a_row_whose_workflow_was_ended_leaves_no_values_in_the_ledger():
+    bench = Bench(document())
+    await bench.deliver(*history(row(1, "secret"), None))
+    assert "secret" not in str(bench.state.stored)
+
+
+@in_virtual_time
+async def test_a_return_waits_for_a_kit_workflow_that_is_ending_by_itself():
+    bench, (add, *rest) = slow_to_end(DeletedAction=None), history(V[0], None, V[1])
+    await bench.deliver(add)
+    bench.engine._end(bench.engine.runs[0], "cancel", "COMPLETED", None)
+    await bench.deliver(*rest)
+    assert bench.seen == [[0], [1]]
+
+
+@in_virtual_time
+async def test_under_random_ids_explain_lists_the_runs_that_nothing_ended():
+    bench = Bench(document(InstanceIdStrategy="Random", DeletedAction=None))
+    await bench.deliver(*history(V[0], None, V[1], None, V[2]))
+    listed = (await explain(bench.reaction, bench.query, "1"))["instances"]
+    assert [each["instanceId"] for each in listed] == [run.instance for run in reversed(bench.engine.runs)]
+
+
+@pytest.mark.parametrize("options", [{}, {"InstanceIdStrategy": "Random", "IfRunning": "Wait"}])
+@in_virtual_time
+async def test_a_run_that_does_not_end_parks_the_start_until_it_has(options):
+    bench = Bench(document(DeletedAction=RAISE, **options))
+    assert 600 <= await bench.deliver(*history(V[0], None, V[1], V[2])) < 610
+    (entry,), (old,) = await bench.parked(), bench.engine.runs
+    assert "End it and retry" in entry.reason and entry.target.instance == old.instance
+    assert await retry_all(bench) == ["parked again"]
+    await bench.engine.terminate(old.instance, None)
+    assert await retry_all(bench) == ["retried"]
+    assert (bench.seen[1:], await bench.parked()) == ([[2]], [])
+
+
+@in_virtual_time
+async def test_the_other_remedy_for_such_a_start_sends_the_old_run_the_row():
+    first = Bench(document(DeletedAction=RAISE, WaitForEnd="5s"))
+    assert await first.deliver(*history(V[0], None, V[1])) < 10
+    assert await retry_all(Bench(document(DeletedAction=RAISE, IfRunning="Update"), first.connection)) == [
+        "retried"
+    ]
+    assert first.seen == [[0, 0, 1]]
+
+
+@in_virtual_time
+async def test_a_terminate_pauses_the_run_at_once_and_ends_it_when_its_activity_is_over():
+    bench, (add, delete) = Bench(document()), history(row(1, 0, busy=30), None)
+    await bench.deliver(add)
+    with pytest.raises(RetryLater):
+        await bench.reaction.handle(delete)
+    (run,) = bench.engine.runs
+    assert (run.state, run.is_paused) == ("RUNNING", True)
+    await Bench(document(), bench.connection).deliver(delete)
+    assert (run.state, run.left_work_open) == ("TERMINATED", False)
+
+
+@pytest.mark.parametrize(
+    ("options", "seconds"), [({}, 600), ({"WaitForEnd": 0}, 0), ({"properties": BINDING}, 0)]
+)
+@in_virtual_time
+async def test_a_run_that_cannot_be_shown_idle_keeps_its_id_and_later_changes_follow_the_new_one(
+    options, seconds
+):
+    bench = Bench(document(**options))
+    *burst, update, delete = history(row(1, 0, busy=3600), None, V[1], V[2], V[3], None)
+    assert seconds <= await bench.deliver(*burst) < seconds + 5
+    await bench.one_by_one(update, delete)
+    assert bench.seen == [[0], [1, 2, 3]]
+    assert [(run.instance, run.state) for run in bench.engine.runs] == [
+        ("test-1", "TERMINATED"),
+        ("test-1-r1-421e9113", "TERMINATED"),
+    ]
+
+
+@in_virtual_time
+async def test_through_a_binding_each_restart_has_an_id_of_its_own_and_plan_names_the_same():
+    options, bodies = document(properties=BINDING, UpdatedAction="RestartWorkflow"), history(*V)
+    bench = Bench(options)
+    await bench.one_by_one(*bodies)
+    ids = [step["instanceId"] for step in planned(options, *bodies) if step["outcome"] == "start"]
+    assert [run.instance for run in bench.engine.runs] == ids and len(set(ids)) == len(V)
+
+
+def test_a_suffix_leaves_a_legal_id_however_long_the_key_is():
+    ids = {suffixed_id("x" * 63 + end, number) for end in "ab" for number in (1, 2, 1000)}
+    assert len(ids) == 6 and all(len(id) <= 64 and id.startswith("x" * 40) for id in ids)
+
+
+@in_virtual_time
+async def test_a_pause_that_jams_the_run_is_undone_and_made_again():
+    bench = Bench(document())
+    bench.engine.jams = iter([True, True, False]).__next__
+    await bench.deliver(*history(row(1, 0, busy=5), None, V[1]))
+    assert [run.instance for run in bench.engine.runs] == ["test-1"] * 2
+    assert bench.engine.calls["resume"] == 2
