@@ -5,7 +5,6 @@ spec:
     open-orders:
       KeyField: orderId
       WorkflowName: follow_order
-      Inbox: true
       AddedAction: {Action: StartWorkflow, InstanceIdStrategy: ResultKey, InstanceIdPrefix: order-}
       UpdatedAction: {Action: RaiseEvent, EventName: OrderChanged}
       DeletedAction: {Action: CancelWorkflow, InputTransform: "'the customer cancelled'"}
