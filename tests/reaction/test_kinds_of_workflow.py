@@ -100,3 +100,10 @@ async def test_every_start_after_a_deploy_that_drops_the_workflows_name_is_parke
             parked = [entry.reason async for entry in reaction.parked.entries()]
     assert parked == ['workflow not registered: the app has none named "Read"'] * 100
     assert [each.key for each in decisions if each.outcome == "start"] == ["0"]
+
+
+@in_virtual_time
+async def test_once_a_raise_has_shown_the_inbox_a_hot_key_fills_its_raises():
+    bench = bench_with(kit=True)
+    await bench.deliver(*history(*(row(1, v) for v in range(1000))))
+    assert bench.seen == [list(range(1000))] and bench.engine.calls["raise"] <= 6

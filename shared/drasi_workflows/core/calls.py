@@ -101,6 +101,7 @@ def conclude(record: Record, count: int, outcome: CallOutcome) -> list[Step]:
     match outcome:
         case Done():
             done = steps
+            record.has_inbox = not isinstance(step, Start) and (record.has_inbox or count > 1)
         case Refused(reason):
             following = [_parked(each, reason) for each in steps]
         case Found(status) if status and status.state == "STALLED":

@@ -201,7 +201,7 @@ class _Machine:
 
     def _apply_batch(self) -> Obstacle | None:
         query, record = self.query, self.record
-        most_steps, room = _MAX_STEPS if query.inbox is False else MAX_BATCH, _MAX_BYTES
+        most_steps, room = MAX_BATCH if query.inbox or record.has_inbox else _MAX_STEPS, _MAX_BYTES
         while record.waiting:
             if len(record.steps) >= most_steps or room <= 0:
                 return None

@@ -161,6 +161,8 @@ class Record(Struct, omit_defaults=True, gc=False):
     # The row's workflows.
     instances: dict[str, Instance] = {}
     """By role. They outlive a delete."""
+    has_inbox: bool = False
+    """Whether events have shared a raise since the last start."""
     ordinal: int = 0
     """Of the last change that was acted on. The first has 1."""
     added_ordinal: int = 0
