@@ -56,6 +56,8 @@ class Case:
             if not (why := self._why_order_is_unknown()):
                 raise
             self._check_convergence()
+            self._check_nothing_was_seen_twice()
+            self._check_skips(late=set())
             self._check_each_change_was_reported()
             return {why}
         self._check_each_change_was_reported()
@@ -99,6 +101,13 @@ class Case:
         last = self._changes[-1]
         if any(entry.cause == "late" and _holds(entry, last) for entry in self._parked):
             raise Breach("a row is frozen", last.message)
+
+    def _check_nothing_was_seen_twice(self):
+        twins = {(each.message.number, each.message.time_ms) for each in self._sent if each.twin_of}
+        for sightings in self._sightings:
+            for effect, count in Counter(self._without_excused_repeats(sightings)).items():
+                if count > 1 and effect.position and effect.position not in twins:
+                    raise Breach("a workflow saw a change twice", effect)
 
     def _late_changes(self):
         late, excuses = set(), set()

@@ -90,8 +90,10 @@ def shows_reset(query: Query, record: Record, arrival: Arrival, frontier: Fronti
     is_later = time_ms > record.latest_ms or record.has_wrong_clock(time_ms)
     is_awaited = _is_awaited(frontier, epoch, number)
     if position.epoch < newest.epoch:
-        # The row's last change may be a bootstrap's, with no time. Then the epoch's own time has had its say.
-        return is_later and (newest.time_ms > 0 or not (frontier.epoch(newest.epoch).began_ms or is_awaited))
+        # If the row's last change is a bootstrap's, with no time, its signal's time has had its say above.
+        return is_later and (
+            newest.time_ms > 0 or not (frontier.epoch(newest.epoch).bootstraps or is_awaited)
+        )
     if is_far_back(number, newest.sequence):
         return is_later
     if time_ms <= record.latest_ms or is_awaited:
@@ -134,6 +136,5 @@ def with_own_id(arrival: Arrival, record: Record, frontier: Frontier) -> Change:
     if is_new_add and change.sequence < frontier.epoch(epoch).live_from:
         return replace(change, id=ids[epoch])
     unfinished = record.unfinished_ids()
-    return replace(
-        change, id=next((id for id in ids if record.memory.has(id) or id in unfinished), ids[epoch])
-    )
+    known = [id for id in ids if id in unfinished] or [id for id in ids if record.memory.has(id)]
+    return replace(change, id=known[-1] if known else ids[epoch])

@@ -212,7 +212,8 @@ class _Machine:
             verdict = order.classify(query, record, entry, self.moment)
             if verdict in _OBSTACLES:
                 # What is missing may be the add that a held delete waits for.
-                if record.held and record.held.change.after and verdict is not Verdict.SETTLING:
+                is_about_to_merge = verdict is Verdict.SETTLING and entry.id in self.moment.in_hand
+                if record.held and record.held.change.after and not is_about_to_merge:
                     holding.release_if_over(query, record, self.moment.now_ms)
                 return _OBSTACLES[verdict]
             del record.waiting[index]
