@@ -293,6 +293,10 @@ class _Machine:
         if record.lease and not self._has_lease and not self.moment.lease_is_dead:
             return Wait("lease")
         record.lease = Lease(self.moment.handler, record.lease.renewals + 1 if record.lease else 0)
+        # The record is written after each call. What the handler has in hand need not travel with it each time.
+        for entry in record.waiting[_MAX_STEPS:]:
+            if entry.id in self.moment.in_hand:
+                entry.change = None
         return Perform(record.steps, record.progress)
 
     def _store_result(self, result: Result) -> None:

@@ -9,8 +9,6 @@ from drasi_workflows.core.record import Record
 from drasi_workflows.core.signals import CallOutcome, Effect, Input, Moment, Perform, Report, Result
 from drasi_workflows.core.steps import Step
 
-_BACKLOG_KEPT = 16
-
 MayCall = Callable[[], bool]
 """Whether the lease is sure to outlast a call that begins now."""
 
@@ -67,8 +65,6 @@ class Executor:
             inputs, moment = gather(record)
             result = self.result
             effects = decide(self._query, record, [result, *inputs] if result else inputs, moment)
-            if effects and isinstance(effects[-1], Perform):
-                _leave_out_backlog(record, moment)
             self._in_doubt = effects if result else []
             if await self._storage.save():
                 if self.result is result:
@@ -87,13 +83,3 @@ class Executor:
         for effect in effects:
             if isinstance(effect, Report):
                 self._report(effect.step)
-
-
-def _leave_out_backlog(record: Record, moment: Moment) -> None:
-    """The record is written after each call. What its handler has in hand need not travel with it each time.
-
-    The core puts that content back, so it is stored when the handler lets go. If it dies, the messages return.
-    """
-    for entry in record.waiting[_BACKLOG_KEPT:]:
-        if entry.id in moment.in_hand:
-            entry.change = None
