@@ -70,30 +70,36 @@ def _is_in(epoch: Epoch, event: Event, earlier: Epoch) -> bool:
 
 def shows_reset(query: Query, record: Record, arrival: Arrival, frontier: Frontier) -> bool:
     """Whether a change that its record does not remember belongs to a later epoch than it was placed in."""
-    change, epoch = arrival.change, frontier.epoch(arrival.epoch)
-    number, time_ms, newest = change.sequence, change.time_ms, record.position
-    position = Position(arrival.epoch, number, time_ms)
+    change = arrival.change
+    position = Position(arrival.epoch, change.sequence, change.time_ms)
     if arrival.standing == "entered" and not record.memory.may_have_forgotten(position):
         # Two events have this number. The other is the earlier one, unless this is from before all we know.
-        return not 0 < time_ms < epoch.began_ms
-    if 0 < frontier.epoch(arrival.epoch + 1).began_ms <= time_ms:
+        return not 0 < change.time_ms < frontier.epoch(arrival.epoch).began_ms
+    if 0 < frontier.epoch(arrival.epoch + 1).began_ms <= change.time_ms:
         # It was placed before this replica knew of the reset.
         return True
-    if position >= newest:
-        return _follows_the_backlog(query, record, change, position) and not _is_awaited(
-            frontier, epoch, number
-        )
+    if position < record.position:
+        return _is_newer_than_its_row(query, record, arrival, frontier)
+    last = record.waiting[-1] if record.waiting and not change.whole else None
+    if not (last and last.change and position < last.position):
+        return False
+    # A backlog can hold both sides of a reset, and the frontier does not keep the numbers of split events.
+    is_clearly_later = max(1, record.latest_ms) <= last.change.time_ms < change.time_ms - query.clock_skew_ms
+    return is_clearly_later and same_row(change.before, last.change.after, query.ignored)
 
-    # It seems to be late. But is its time later than the row's?
+
+def _is_newer_than_its_row(query: Query, record: Record, arrival: Arrival, frontier: Frontier) -> bool:
+    """For a change whose number says that it is late. The smaller the step back, the more must speak for it."""
+    change, epoch, newest = arrival.change, frontier.epoch(arrival.epoch), record.position
+    number, time_ms = change.sequence, change.time_ms
     if not time_ms:
         return epoch.is_bootstrapping_at(number) and epoch.bootstraps[-1] > record.latest_ms
     is_later = time_ms > record.latest_ms or record.has_wrong_clock(time_ms)
     is_awaited = _is_awaited(frontier, epoch, number)
-    if position.epoch < newest.epoch:
-        # If the row's last change is a bootstrap's, with no time, its signal's time has had its say above.
-        return is_later and (
-            newest.time_ms > 0 or not (frontier.epoch(newest.epoch).bootstraps or is_awaited)
-        )
+    if arrival.epoch < newest.epoch:
+        # The row's last change may be a bootstrap's, with no time. Then its signal's time has placed this one.
+        is_placed_surely = frontier.epoch(newest.epoch).bootstraps or is_awaited
+        return is_later and (newest.time_ms > 0 or not is_placed_surely)
     if is_far_back(number, newest.sequence):
         return is_later
     if time_ms <= record.latest_ms or is_awaited:
@@ -104,16 +110,6 @@ def shows_reset(query: Query, record: Record, arrival: Arrival, frontier: Fronti
         # The row's last change was a timer's result, which has an old time, or else came from before a reset.
         return is_clearly_later and (chains or 2 * number < newest.sequence)
     return is_clearly_later or chains
-
-
-def _follows_the_backlog(query: Query, record: Record, change: Change, position: Position) -> bool:
-    """Whether it chains on from the last waiting change, a good while later, though its number is lower."""
-    if not (
-        record.waiting and (last := record.waiting[-1].change) and position < record.waiting[-1].position
-    ):
-        return False
-    is_clearly_later = max(1, record.latest_ms) <= last.time_ms < change.time_ms - query.clock_skew_ms
-    return is_clearly_later and same_row(change.before, last.after, query.ignored)
 
 
 def is_far_back(number: int, newest: int) -> bool:
