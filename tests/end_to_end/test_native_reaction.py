@@ -170,6 +170,14 @@ def test_on_redis_a_resiliency_policy_covers_the_time_that_the_reaction_is_down(
             assert "Resiliency policy" not in again.output
 
 
+def test_the_retry_topic_is_subscribed_to_though_the_sidecar_cannot_yet_say_what_the_broker_is(config, name):
+    port = free_port()
+    with running("run", config, "--listen", port, env=no_dapr()) as run:
+        run.wait_until(lambda: status_of(port, "/healthz") == 200, "the reaction to listen")
+        topics = [each["topic"] for each in request(port, "GET", "/dapr/subscribe").json()]
+    assert topics == ["orders-results", f"{name}-retries"]
+
+
 def test_only_the_holder_of_the_app_token_is_served(native, stack, name):
     with native() as reaction:
         for token in ("", "wrong", TOKEN + "x", "\xff"):

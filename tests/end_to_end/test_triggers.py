@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from drasi_workflows.local import sqlite_store, wait_until
+from drasi_workflows.local import free_port, sqlite_store, wait_until
 from tests.end_to_end.pubsub import publish, redis_pubsub
 from tests.host import Host, Queue
 from tests.host.launcher import request
@@ -92,6 +92,22 @@ def test_a_dapr_topic_drives_a_workflow_and_a_gap_is_crossed_although_redis_retr
         publish(subscriber, "pubsub", name, [*history(*ROWS), packed(9, row(2), row(2, 1))])
         stack.expect(f"{name}-", {1: [ROWS], 2: [[row(2), row(2, 1)]]})
         subscriber.process.kill()
+
+
+def test_on_redis_a_message_keeps_coming_while_the_sidecar_cannot_serve_the_configuration(dapr, redis, name):
+    ports = {"http_port": free_port(), "grpc_port": free_port()}
+    env = {f"DAPR_{kind.upper()}": str(number) for kind, number in ports.items()}
+    with Host(document(name), env | {"DRASI_TOPIC_NAME": name, "DRASI_PUBSUB_NAME": "pubsub"}) as host:
+        without_store = [redis_pubsub("pubsub", redis)]
+        sidecar = dapr.sidecar(unique(), without_store, flags=[f"--app-port={host.port}"], **ports)
+        try:
+            publish(sidecar, "pubsub", name, [packed(1, None, row(1))])
+            wait_until(
+                lambda: sum(each["invoked"] for each in host.functions().values()) > 3, "four deliveries", 30
+            )
+        finally:
+            sidecar.process.kill()
+        assert 'no such component as "statestore"' in host.log
 
 
 @pytest.fixture(scope="module")
