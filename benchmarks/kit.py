@@ -13,7 +13,7 @@ from typing import Any
 from dapr.ext.workflow import DaprWorkflowClient, WorkflowRuntime
 
 from drasi_workflows.authoring import Client, Flow, Machine, Steps, Topic, Workflows, rpc
-from drasi_workflows.authoring.connection import Deadline
+from drasi_workflows.authoring.client.connection import Deadline
 from drasi_workflows.envelope import INBOX_EVENT, envelope
 from drasi_workflows.local import LocalDapr, component
 from tests.support import servers

@@ -1,6 +1,6 @@
 import pytest
 
-from drasi_workflows.authoring.history import DEFAULT_STEPS
+from drasi_workflows.authoring.replay.history import DEFAULT_STEPS
 from tests.authoring.harness import App, Kit
 from tests.support import servers
 

@@ -13,7 +13,7 @@ from dapr.conf import settings
 from dapr.ext.workflow import DaprWorkflowClient, RetryPolicy, WorkflowRuntime
 
 from drasi_workflows.authoring import Client, Closed, Workflows
-from drasi_workflows.authoring.connection import blocking
+from drasi_workflows.authoring.client.connection import blocking
 from drasi_workflows.envelope import INBOX_EVENT
 from drasi_workflows.local import component, wait_until
 

@@ -4,8 +4,8 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drasi_workflows.authoring.conditions import match
-from drasi_workflows.authoring.inbox import Inbox
+from drasi_workflows.authoring.machines.conditions import match
+from drasi_workflows.authoring.replay.inbox import Inbox
 
 NOW = 5
 channels = st.sampled_from("abc")

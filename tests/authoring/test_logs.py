@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from drasi_workflows.authoring import Cancelled, Channel, Machine, Topic, complete_if_empty, state
-from drasi_workflows.authoring.subscriber import Subscriber
+from drasi_workflows.authoring.hosting.subscriber import Subscriber
 from drasi_workflows.envelope import envelope
 from drasi_workflows.local import wait_until
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from drasi_workflows.authoring import senders
-from drasi_workflows.authoring.senders import Senders
+from drasi_workflows.authoring.replay import senders
+from drasi_workflows.authoring.replay.senders import Senders
 from drasi_workflows.dapr.api import Status
 from drasi_workflows.dapr.inbox import never_read
 from drasi_workflows.envelope import envelope

@@ -1,14 +1,14 @@
 """A kit for writing Dapr workflows: an inbox, cancellation, sagas, action channels and state machines."""
 
-from drasi_workflows.authoring.client import Client
-from drasi_workflows.authoring.conditions import AllOf, AnyOf, Channel, Results, Timer
-from drasi_workflows.authoring.decisions import Decision, complete, complete_if_empty, goto
+from drasi_workflows.authoring.client.client import Client
 from drasi_workflows.authoring.errors import Cancelled, Closed, Rejected
-from drasi_workflows.authoring.flow import Flow
-from drasi_workflows.authoring.machine import Machine, rpc, state
-from drasi_workflows.authoring.scheduler import Steps
+from drasi_workflows.authoring.hosting.workflows import Workflows
+from drasi_workflows.authoring.machines.conditions import AllOf, AnyOf, Channel, Results, Timer
+from drasi_workflows.authoring.machines.decisions import Decision, complete, complete_if_empty, goto
+from drasi_workflows.authoring.machines.machine import Machine, rpc, state
+from drasi_workflows.authoring.replay.flow import Flow
+from drasi_workflows.authoring.replay.scheduler import Steps
 from drasi_workflows.authoring.topics import GLOBAL, LOCAL, Action, Topic, Transaction
-from drasi_workflows.authoring.workflows import Workflows
 
 __all__ = [
     "GLOBAL",

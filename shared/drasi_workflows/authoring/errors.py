@@ -63,6 +63,6 @@ def for_log(error: BaseException) -> str:
     places = [
         f"{frame.f_code.co_name} ({Path(frame.f_code.co_filename).name}:{line})"
         for frame, line in traceback.walk_tb(error.__traceback__)
-        if frame.f_globals.get("__package__") != __package__
+        if not frame.f_globals.get("__name__", "").startswith(f"{__package__}.")
     ]
     return f"{kind} in {' > '.join(places[-_LOGGED_FRAMES:])}" if places else kind

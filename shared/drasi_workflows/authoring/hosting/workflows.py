@@ -9,14 +9,14 @@ from typing import Any, Self, TypedDict, TypeVar, Unpack, overload
 from dapr.clients import DaprClient
 from dapr.ext.workflow import DaprWorkflowContext, WorkflowRuntime, alternate_name
 
-from drasi_workflows.authoring import history, tasks
-from drasi_workflows.authoring.client import Client
-from drasi_workflows.authoring.compensation import Order, checked_order
-from drasi_workflows.authoring.interpreter import MachineBody
-from drasi_workflows.authoring.lifecycle import Body, FunctionBody, Lifecycle, Settings
-from drasi_workflows.authoring.machine import Definition, Machine
-from drasi_workflows.authoring.services import Services
-from drasi_workflows.authoring.subscriber import Subscriber
+from drasi_workflows.authoring.client.client import Client
+from drasi_workflows.authoring.hosting.services import Services
+from drasi_workflows.authoring.hosting.subscriber import Subscriber
+from drasi_workflows.authoring.machines.interpreter import MachineBody
+from drasi_workflows.authoring.machines.machine import Definition, Machine
+from drasi_workflows.authoring.replay import history, tasks
+from drasi_workflows.authoring.replay.compensation import Order, checked_order
+from drasi_workflows.authoring.replay.lifecycle import Body, FunctionBody, Lifecycle, Settings
 from drasi_workflows.authoring.topics import Topic
 
 F = TypeVar("F", bound=Callable[..., Any])

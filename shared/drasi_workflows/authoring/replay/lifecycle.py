@@ -8,16 +8,17 @@ from typing import Any, Protocol
 
 from dapr.ext.workflow import DaprWorkflowContext, RetryPolicy
 
-from drasi_workflows.authoring import payloads, snapshot, tasks, waiting
-from drasi_workflows.authoring.channels import Channels
-from drasi_workflows.authoring.compensation import Compensations, Order
+from drasi_workflows.authoring import payloads, snapshot
 from drasi_workflows.authoring.errors import Cancelled, CompensationFailed, ContinueAsNew, Outcome, summary
-from drasi_workflows.authoring.flow import Flow, Parts
-from drasi_workflows.authoring.history import History
-from drasi_workflows.authoring.run import Run
-from drasi_workflows.authoring.scheduler import Branch, Steps, Wait, steps_of
+from drasi_workflows.authoring.replay import tasks, waiting
+from drasi_workflows.authoring.replay.channels import Channels
+from drasi_workflows.authoring.replay.compensation import Compensations, Order
+from drasi_workflows.authoring.replay.flow import Flow, Parts
+from drasi_workflows.authoring.replay.history import History
+from drasi_workflows.authoring.replay.run import Run
+from drasi_workflows.authoring.replay.scheduler import Branch, Steps, Wait, steps_of
+from drasi_workflows.authoring.replay.variables import Variables
 from drasi_workflows.authoring.topics import Topic
-from drasi_workflows.authoring.variables import Variables
 from drasi_workflows.envelope import Envelope
 
 _NUDGE_RETRY = RetryPolicy(

@@ -8,11 +8,12 @@ from typing import Any
 
 from dapr.ext.workflow import DaprWorkflowContext, when_any
 
-from drasi_workflows.authoring import payloads, sdk
-from drasi_workflows.authoring.history import History
-from drasi_workflows.authoring.inbox import Inbox, is_envelope
-from drasi_workflows.authoring.replies import Replies, refusal
-from drasi_workflows.authoring.scheduler import Scheduler, Steps
+from drasi_workflows.authoring import payloads
+from drasi_workflows.authoring.replay import sdk
+from drasi_workflows.authoring.replay.history import History
+from drasi_workflows.authoring.replay.inbox import Inbox, is_envelope
+from drasi_workflows.authoring.replay.replies import Replies, refusal
+from drasi_workflows.authoring.replay.scheduler import Scheduler, Steps
 from drasi_workflows.envelope import INBOX_EVENT, STATUS_FIELD, Envelope, envelope
 
 log = logging.getLogger("drasi_workflows.authoring")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, get_args
 
 from drasi_workflows.authoring import payloads
-from drasi_workflows.authoring.senders import Senders
+from drasi_workflows.authoring.replay.senders import Senders
 from drasi_workflows.envelope import VERSION, Envelope, Kind, digest
 
 REMEMBERED_IDS = 1000

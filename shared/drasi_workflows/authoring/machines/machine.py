@@ -9,7 +9,7 @@ from typing import Any, TypeVar, overload
 from dapr.ext.workflow import RetryPolicy
 from pydantic import BaseModel, ConfigDict
 
-from drasi_workflows.authoring.conditions import Condition
+from drasi_workflows.authoring.machines.conditions import Condition
 
 F = TypeVar("F", bound=Callable[..., Any])
 _STATE = "_drasi_state"

@@ -4,12 +4,13 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from drasi_workflows.authoring import payloads, remote_calls, replies
+from drasi_workflows.authoring import payloads
 from drasi_workflows.authoring.errors import Cancelled, summary
-from drasi_workflows.authoring.executions import Executions
-from drasi_workflows.authoring.flow import Flow, Parts
-from drasi_workflows.authoring.machine import Definition
-from drasi_workflows.authoring.persistence import Persistence
+from drasi_workflows.authoring.machines.executions import Executions
+from drasi_workflows.authoring.machines.machine import Definition
+from drasi_workflows.authoring.machines.persistence import Persistence
+from drasi_workflows.authoring.replay import replies
+from drasi_workflows.authoring.replay.flow import Flow, Parts
 from drasi_workflows.envelope import Envelope
 
 
@@ -45,9 +46,9 @@ class Answerer:
         return reply
 
     def _call(self, name: str, input: Any) -> Any:
-        if name == remote_calls.READ_DATA:
+        if name == replies.READ_DATA:
             return json.loads(self.fields.committed)
-        if name == remote_calls.SKIP_TIMER:
+        if name == replies.SKIP_TIMER:
             self.executions.skip_timer(input["state"], input["timer"])
             return None
         return payloads.invoke(self.definition.rpc(name), (self.fields.data, Flow(self.parts)), input)

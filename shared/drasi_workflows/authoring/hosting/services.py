@@ -8,10 +8,11 @@ from typing import Any
 from dapr.clients import DaprClient
 from dapr.ext.workflow import WorkflowActivityContext, WorkflowRuntime
 
-from drasi_workflows.authoring import delivery, tasks
-from drasi_workflows.authoring.client import Client
-from drasi_workflows.authoring.connection import blocking
-from drasi_workflows.authoring.listeners import Listeners
+from drasi_workflows.authoring.client import delivery
+from drasi_workflows.authoring.client.client import Client
+from drasi_workflows.authoring.client.connection import blocking
+from drasi_workflows.authoring.hosting.listeners import Listeners
+from drasi_workflows.authoring.replay import tasks
 
 # Dapr reads JSON into floats, which would round such a number. Text passes through unchanged.
 _LONG_INTEGER = re.compile(rb"[\[ ]-?\d{16,}[,\]}]")

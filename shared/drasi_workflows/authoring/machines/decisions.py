@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from drasi_workflows.authoring import payloads
-from drasi_workflows.authoring.machine import member_name
+from drasi_workflows.authoring.machines.machine import member_name
 
 StateName = Callable[..., Any] | str
 

@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 
 from drasi_workflows.authoring import payloads
-from drasi_workflows.authoring.connection import PatientEngine
-from drasi_workflows.authoring.description import Description, describe
+from drasi_workflows.authoring.client.connection import PatientEngine
+from drasi_workflows.authoring.client.description import Description, describe
 from drasi_workflows.dapr import inbox
 from drasi_workflows.dapr.api import STALLED_REASON, StatusWithOutput
 from drasi_workflows.envelope import MAX_BATCH, Envelope

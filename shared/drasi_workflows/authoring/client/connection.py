@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 from dapr.ext.workflow import DaprWorkflowClient
 
-from drasi_workflows.authoring.description import Description, describe
-from drasi_workflows.authoring.tasks import checked_id
+from drasi_workflows.authoring.client.description import Description, describe
+from drasi_workflows.authoring.replay.tasks import checked_id
 from drasi_workflows.dapr.api import AccessDenied, ClientEngine, InstanceMissing, StatusWithOutput
 from drasi_workflows.dapr.grpc_engine import GrpcEngine
 from drasi_workflows.dapr.sdk import BlockingStub

@@ -7,10 +7,11 @@ from typing import Any, TypeVar, cast
 
 from dapr.ext.workflow import DaprWorkflowContext, RetryPolicy, TaskFailedError
 
-from drasi_workflows.authoring import payloads, waiting
+from drasi_workflows.authoring import payloads
 from drasi_workflows.authoring.errors import Cancelled
-from drasi_workflows.authoring.run import MICROSECOND, Run
-from drasi_workflows.authoring.scheduler import Steps, Wait
+from drasi_workflows.authoring.replay import waiting
+from drasi_workflows.authoring.replay.run import MICROSECOND, Run
+from drasi_workflows.authoring.replay.scheduler import Steps, Wait
 from drasi_workflows.envelope import Kind, envelope
 
 T = TypeVar("T")

@@ -5,7 +5,7 @@ import json
 from contextlib import suppress
 from typing import Any, Literal, get_args
 
-from drasi_workflows.authoring.connection import PatientEngine
+from drasi_workflows.authoring.client.connection import PatientEngine
 from drasi_workflows.authoring.errors import Rejected
 from drasi_workflows.dapr.api import InstanceExists
 from drasi_workflows.errors import Unavailable

@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from drasi_workflows.authoring.errors import Cancelled, for_log
-from drasi_workflows.authoring.run import Run
-from drasi_workflows.authoring.scheduler import Branch, Steps, Wait, never
+from drasi_workflows.authoring.replay.run import Run
+from drasi_workflows.authoring.replay.scheduler import Branch, Steps, Wait, never
 
 Timeout = timedelta | datetime | None
 

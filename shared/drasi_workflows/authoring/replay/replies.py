@@ -5,6 +5,10 @@ from typing import Any
 
 from drasi_workflows.authoring import payloads
 
+# The RPCs that every machine has.
+READ_DATA = "drasi.data"
+SKIP_TIMER = "drasi.skip_timer"
+
 MAX_BYTES = 256 * 1024
 _MAX_COUNT = 100
 _quoted = json.JSONEncoder().encode

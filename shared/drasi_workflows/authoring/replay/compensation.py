@@ -9,11 +9,12 @@ from typing import Any, Literal, get_args
 
 from dapr.ext.workflow import RetryPolicy
 
-from drasi_workflows.authoring import payloads, tasks, waiting
-from drasi_workflows.authoring.channels import publication
+from drasi_workflows.authoring import payloads
 from drasi_workflows.authoring.errors import CompensationFailed, summary
-from drasi_workflows.authoring.run import Run
-from drasi_workflows.authoring.scheduler import Steps
+from drasi_workflows.authoring.replay import tasks, waiting
+from drasi_workflows.authoring.replay.channels import publication
+from drasi_workflows.authoring.replay.run import Run
+from drasi_workflows.authoring.replay.scheduler import Steps
 from drasi_workflows.authoring.topics import Action, Topic
 
 Order = Literal["reverse", "forward", "parallel"]

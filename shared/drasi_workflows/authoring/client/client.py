@@ -8,12 +8,14 @@ from typing import Any, Self, TypeVar
 
 from dapr.ext.workflow import DaprWorkflowClient
 
-from drasi_workflows.authoring import delivery, payloads, remote_calls, snapshot, starting, tasks, variables
-from drasi_workflows.authoring.connection import Connection, PatientEngine, blocking
-from drasi_workflows.authoring.description import Description, outcome_of
+from drasi_workflows.authoring import payloads, snapshot
+from drasi_workflows.authoring.client import delivery, remote_calls, starting
+from drasi_workflows.authoring.client.connection import Connection, PatientEngine, blocking
+from drasi_workflows.authoring.client.description import Description, outcome_of
 from drasi_workflows.authoring.errors import Closed
-from drasi_workflows.authoring.inbox import REMEMBERED_IDS
-from drasi_workflows.authoring.machine import Machine, member_name
+from drasi_workflows.authoring.machines.machine import Machine, member_name
+from drasi_workflows.authoring.replay import replies, tasks, variables
+from drasi_workflows.authoring.replay.inbox import REMEMBERED_IDS
 from drasi_workflows.envelope import Envelope, Kind, envelope
 from drasi_workflows.errors import Unavailable
 
@@ -114,11 +116,11 @@ class Client:
 
     def data(self, instance_id: str, machine: type[M]) -> M:
         """The fields of a machine, running or finished."""
-        return machine.model_validate_json(json.dumps(self.call(instance_id, remote_calls.READ_DATA)))
+        return machine.model_validate_json(json.dumps(self.call(instance_id, replies.READ_DATA)))
 
     def skip_timer(self, instance_id: str, state: Callable[..., Any] | str, timer: str | int = 0) -> None:
         """Fires a timer now. `state` is a state or an execution id; `timer` is an id or a position."""
-        self.call(instance_id, remote_calls.SKIP_TIMER, {"state": member_name(state), "timer": timer})
+        self.call(instance_id, replies.SKIP_TIMER, {"state": member_name(state), "timer": timer})
 
     def describe(self, instance_id: str) -> Description:
         return blocking(self._engine().describe(instance_id))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
-from drasi_workflows.authoring.inbox import Inbox, Message
+from drasi_workflows.authoring.replay.inbox import Inbox, Message
 
 # A condition as a snapshot holds it, with absolute deadlines.
 Armed = dict[str, Any]

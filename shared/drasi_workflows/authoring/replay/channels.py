@@ -7,9 +7,9 @@ from typing import Any
 
 from dapr.ext.workflow import TaskFailedError
 
-from drasi_workflows.authoring import tasks, waiting
-from drasi_workflows.authoring.run import Run
-from drasi_workflows.authoring.scheduler import Steps
+from drasi_workflows.authoring.replay import tasks, waiting
+from drasi_workflows.authoring.replay.run import Run
+from drasi_workflows.authoring.replay.scheduler import Steps
 from drasi_workflows.authoring.topics import GLOBAL, LOCAL, Action, Topic, Transaction, Visibility, to_json
 from drasi_workflows.envelope import Envelope
 

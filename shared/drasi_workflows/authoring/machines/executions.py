@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from drasi_workflows.authoring import conditions, payloads
-from drasi_workflows.authoring.machine import Definition, member_name
-from drasi_workflows.authoring.run import Run
-from drasi_workflows.authoring.scheduler import Branch
+from drasi_workflows.authoring import payloads
+from drasi_workflows.authoring.machines import conditions
+from drasi_workflows.authoring.machines.machine import Definition, member_name
+from drasi_workflows.authoring.replay.run import Run
+from drasi_workflows.authoring.replay.scheduler import Branch
 
 # The state's name and input and, once wait_until has run, its armed condition under "wait".
 Execution = dict[str, Any]

@@ -6,8 +6,9 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import PydanticSerializationError
 
-from drasi_workflows.authoring import payloads, replies
-from drasi_workflows.authoring.machine import Machine
+from drasi_workflows.authoring import payloads
+from drasi_workflows.authoring.machines.machine import Machine
+from drasi_workflows.authoring.replay import replies
 
 
 class Persistence:

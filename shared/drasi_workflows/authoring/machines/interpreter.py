@@ -2,16 +2,18 @@
 
 from typing import Any
 
-from drasi_workflows.authoring import conditions, payloads, tasks
-from drasi_workflows.authoring.answering import Answerer
-from drasi_workflows.authoring.conditions import Armed, Condition, Results
-from drasi_workflows.authoring.decisions import Decision, decision_from
+from drasi_workflows.authoring import payloads
 from drasi_workflows.authoring.errors import Cancelled, ContinueAsNew, Rejected, for_log
-from drasi_workflows.authoring.executions import Execution, Executions
-from drasi_workflows.authoring.flow import Flow, Parts
-from drasi_workflows.authoring.machine import Definition, State
-from drasi_workflows.authoring.persistence import Persistence
-from drasi_workflows.authoring.scheduler import Branch, Steps, Wait, steps_of
+from drasi_workflows.authoring.machines import conditions
+from drasi_workflows.authoring.machines.answering import Answerer
+from drasi_workflows.authoring.machines.conditions import Armed, Condition, Results
+from drasi_workflows.authoring.machines.decisions import Decision, decision_from
+from drasi_workflows.authoring.machines.executions import Execution, Executions
+from drasi_workflows.authoring.machines.machine import Definition, State
+from drasi_workflows.authoring.machines.persistence import Persistence
+from drasi_workflows.authoring.replay import tasks
+from drasi_workflows.authoring.replay.flow import Flow, Parts
+from drasi_workflows.authoring.replay.scheduler import Branch, Steps, Wait, steps_of
 
 
 class MachineBody:

@@ -4,16 +4,15 @@ import json
 from datetime import UTC, datetime
 from typing import Any, NoReturn
 
-from drasi_workflows.authoring import delivery, payloads, replies
-from drasi_workflows.authoring.connection import PatientEngine, blocking
-from drasi_workflows.authoring.description import Description
+from drasi_workflows.authoring import payloads
+from drasi_workflows.authoring.client import delivery
+from drasi_workflows.authoring.client.connection import PatientEngine, blocking
+from drasi_workflows.authoring.client.description import Description
 from drasi_workflows.authoring.errors import Closed, Rejected, summary
-from drasi_workflows.authoring.machine import Definition, owner_of
-from drasi_workflows.authoring.persistence import Persistence
+from drasi_workflows.authoring.machines.machine import Definition, owner_of
+from drasi_workflows.authoring.machines.persistence import Persistence
+from drasi_workflows.authoring.replay import replies
 from drasi_workflows.envelope import Envelope
-
-READ_DATA = "drasi.data"
-SKIP_TIMER = "drasi.skip_timer"
 
 
 def call(engine: PatientEngine, instance_id: str, request: Envelope, *, rpc: object) -> Any:
@@ -51,7 +50,7 @@ class _FinishedFlow:
 
 def _call_finished(found: Description, request: Envelope, rpc: object) -> Any:
     saved, machine = found.published.get("data"), owner_of(rpc)
-    if saved and request["name"] == READ_DATA:
+    if saved and request["name"] == replies.READ_DATA:
         return json.loads(saved)
     if not (saved and machine):
         raise _closed(found)

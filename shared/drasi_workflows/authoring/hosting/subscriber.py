@@ -5,11 +5,12 @@ import hashlib
 import threading
 from typing import Any
 
-from drasi_workflows.authoring import delivery, payloads
-from drasi_workflows.authoring.connection import PatientEngine, blocking
+from drasi_workflows.authoring import payloads
+from drasi_workflows.authoring.client import delivery
+from drasi_workflows.authoring.client.connection import PatientEngine, blocking
 from drasi_workflows.authoring.errors import for_log
-from drasi_workflows.authoring.run import log
-from drasi_workflows.authoring.services import Services
+from drasi_workflows.authoring.hosting.services import Services
+from drasi_workflows.authoring.replay.run import log
 from drasi_workflows.authoring.topics import Action, Topic
 from drasi_workflows.envelope import Envelope, envelope
 from drasi_workflows.errors import RetryLater

@@ -8,15 +8,16 @@ from typing import Any, NoReturn, TypeVar
 
 from dapr.ext.workflow import RetryPolicy
 
-from drasi_workflows.authoring import payloads, tasks, waiting
-from drasi_workflows.authoring.channels import ActionChannel, Channels, Predicate, publication
-from drasi_workflows.authoring.compensation import Compensation, Compensations, Order
+from drasi_workflows.authoring import payloads
 from drasi_workflows.authoring.errors import Cancelled, ContinueAsNew
-from drasi_workflows.authoring.inbox import Message, Queue
-from drasi_workflows.authoring.run import Run, moment
-from drasi_workflows.authoring.scheduler import Steps, Wait
+from drasi_workflows.authoring.replay import tasks, waiting
+from drasi_workflows.authoring.replay.channels import ActionChannel, Channels, Predicate, publication
+from drasi_workflows.authoring.replay.compensation import Compensation, Compensations, Order
+from drasi_workflows.authoring.replay.inbox import Message, Queue
+from drasi_workflows.authoring.replay.run import Run, moment
+from drasi_workflows.authoring.replay.scheduler import Steps, Wait
+from drasi_workflows.authoring.replay.variables import Var, Variables
 from drasi_workflows.authoring.topics import LOCAL, Action, Topic, Visibility
-from drasi_workflows.authoring.variables import Var, Variables
 from drasi_workflows.envelope import envelope
 
 T = TypeVar("T")

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from drasi_workflows.authoring import waiting
 from drasi_workflows.authoring.errors import Rejected
-from drasi_workflows.authoring.run import Run
-from drasi_workflows.authoring.scheduler import Steps
+from drasi_workflows.authoring.replay import waiting
+from drasi_workflows.authoring.replay.run import Run
+from drasi_workflows.authoring.replay.scheduler import Steps
 from drasi_workflows.envelope import Envelope
 
 _SEPARATOR = "|"

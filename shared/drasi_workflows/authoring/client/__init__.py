@@ -1,0 +1,1 @@
+"""Talks to workflows from outside. It does I/O, and is never replayed."""

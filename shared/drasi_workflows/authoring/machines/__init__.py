@@ -1,0 +1,1 @@
+"""State machines, built on `replay` and replayed like it."""
