@@ -12,7 +12,7 @@ from typing import Any
 
 from dapr.ext.workflow import DaprWorkflowClient, WorkflowRuntime
 
-from drasi_workflows.authoring import Client, Flow, Machine, Steps, Topic, Workflows, rpc
+from drasi_workflows.authoring import Client, Flow, Machine, Topic, Workflows, rpc
 from drasi_workflows.authoring.client.connection import Deadline
 from drasi_workflows.envelope import INBOX_EVENT, envelope
 from drasi_workflows.local import LocalDapr, component
@@ -37,31 +37,31 @@ def plain_events(context: Any, left: int) -> Any:
         context.continue_as_new(left - PLAIN_EVENTS_PER_RUN, save_events=True)
 
 
-def kit_events(flow: Flow, left: int) -> Steps[None]:
+async def kit_events(flow: Flow, left: int) -> None:
     for remaining in range(left, 0, -1):
         if flow.history_is_long:
             flow.continue_as_new(remaining)
         flow.status = remaining
-        yield from flow.call(work, (yield from flow.receive("change")).data)
+        await flow.call(work, (await flow.receive("change")).data)
 
 
-def kit_batches(flow: Flow, count: int) -> Steps[None]:
+async def kit_batches(flow: Flow, count: int) -> None:
     while True:
         if flow.history_is_long:
             flow.continue_as_new(count)
-        numbers = [each.data[0] for each in (yield from flow.receive_all("change"))]
+        numbers = [each.data[0] for each in await flow.receive_all("change")]
         if numbers != list(range(count, count + len(numbers))):
             raise ValueError(f"A change after {count} was lost or repeated.")
-        yield from flow.call(work, numbers)
+        await flow.call(work, numbers)
         count += len(numbers)
         flow.status = count
 
 
-def saga(flow: Flow, payload: str) -> Steps[None]:
+async def saga(flow: Flow, payload: str) -> None:
     for _ in range(3):
-        yield from flow.call(work, payload)
+        await flow.call(work, payload)
         flow.add_compensation(work, payload)
-    yield from flow.compensate()
+    await flow.compensate()
 
 
 def plain_saga(context: Any, payload: str) -> Any:
@@ -69,11 +69,11 @@ def plain_saga(context: Any, payload: str) -> Any:
         yield context.call_activity(work, input=payload)
 
 
-def echo(flow: Flow, payload: str) -> Steps[None]:
-    channel = yield from flow.channel(TOPIC)
+async def echo(flow: Flow, payload: str) -> None:
+    channel = await flow.channel(TOPIC)
     for _ in range(REPEATS):
-        yield from flow.put(TOPIC, payload)
-        yield from channel.take()
+        await flow.put(TOPIC, payload)
+        await channel.take()
 
 
 class Echo(Machine):

@@ -7,16 +7,16 @@ requests, quotes = Topic("pubsub", "quote-requests"), Topic("pubsub", "quotes")
 
 
 @workflows.workflow
-def quote(flow, item):
+async def quote(flow, item):
     for price in (120, 80):
-        yield from flow.put(quotes, {"item": item, "price": price})
+        await flow.put(quotes, {"item": item, "price": price})
 
 
 @workflows.workflow
-def buy(flow, item):
-    cheap = yield from flow.channel(quotes, where=lambda action: action.payload["price"] < 100)
-    yield from flow.put(requests, item)
-    return (yield from cheap.take()).payload["price"]
+async def buy(flow, item):
+    cheap = await flow.channel(quotes, where=lambda action: action.payload["price"] < 100)
+    await flow.put(requests, item)
+    return (await cheap.take()).payload["price"]
 
 
 workflows.subscribe(requests, start=quote)

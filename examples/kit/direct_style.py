@@ -14,15 +14,15 @@ def request(context, booking):
     client.resolve(booking["reply_to"], f"{booking['what']}-17")
 
 
-def reserve(flow, what):
+async def reserve(flow, what):
     reply = flow.var()
-    yield from flow.call(request, {"what": what, "reply_to": reply.id})
-    return (yield from reply.get())
+    await flow.call(request, {"what": what, "reply_to": reply.id})
+    return await reply.get()
 
 
 @workflows.workflow(timeout=timedelta(days=1))
-def trip(flow):
-    return (yield from flow.all_of(*(reserve(flow, what) for what in ("car", "hotel", "flight"))))
+async def trip(flow):
+    return await flow.all_of(*(reserve(flow, what) for what in ("car", "hotel", "flight")))
 
 
 if __name__ == "__main__":

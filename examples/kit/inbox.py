@@ -11,12 +11,12 @@ def update_shipment(context, order):
 
 
 @workflows.workflow
-def follow_order(flow, order):
-    while not (order["status"] == "shipped" and (yield from flow.close("OrderChanged"))):
+async def follow_order(flow, order):
+    while not (order["status"] == "shipped" and await flow.close("OrderChanged")):
         if flow.history_is_long:
             flow.continue_as_new(order)
-        order = (yield from flow.receive("OrderChanged")).data
-        yield from flow.call(update_shipment, order)
+        order = (await flow.receive("OrderChanged")).data
+        await flow.call(update_shipment, order)
     return "closed"
 
 

@@ -26,15 +26,15 @@ class Signup(Machine):
     status: str = "waiting"
 
     @state(start=True)
-    def submit(self, flow, address):
-        yield from flow.call(send_email, address)
+    async def submit(self, flow, address):
+        await flow.call(send_email, address)
         return goto(self.await_verify, address)
 
     @state(wait_until=AnyOf(Timer(hours=24), Channel("verify")))
-    def await_verify(self, flow, address, results):
+    async def await_verify(self, flow, address, results):
         if results.received("verify"):
             return complete("verified")
-        yield from flow.call(send_email, address)
+        await flow.call(send_email, address)
         return goto(self.await_verify, address)
 
     @rpc

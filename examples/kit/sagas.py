@@ -16,9 +16,9 @@ def release(context, what):
 
 
 @workflows.workflow
-def order(flow):
+async def order(flow):
     for what in ("stock", "courier"):
-        yield from flow.call(hold, what)
+        await flow.call(hold, what)
         flow.add_compensation(release, what)
     raise ValueError("the card was refused")
 

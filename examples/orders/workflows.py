@@ -4,7 +4,7 @@ from typing import Any
 
 from dapr.ext.workflow import WorkflowActivityContext, WorkflowRuntime
 
-from drasi_workflows.authoring import Flow, Steps, Workflows
+from drasi_workflows.authoring import Flow, Workflows
 
 Order = dict[str, Any]
 
@@ -27,16 +27,16 @@ def tell_customer(_: WorkflowActivityContext, order: Order) -> None:
 
 
 @workflows.workflow
-def follow_order(flow: Flow, order: Order) -> Steps[str]:
+async def follow_order(flow: Flow, order: Order) -> str:
     if not flow.continued:
-        yield from flow.call(hold_stock, order["item"])
+        await flow.call(hold_stock, order["item"])
         flow.add_compensation(free_stock, order["item"])
     # close() is false while a change is unread, so none is lost as the workflow ends.
-    while not (order["status"] == "shipped" and (yield from flow.close("OrderChanged"))):
+    while not (order["status"] == "shipped" and await flow.close("OrderChanged")):
         if flow.history_is_long:
             flow.continue_as_new(order)
-        order = (yield from flow.receive("OrderChanged")).data
-        yield from flow.call(tell_customer, order)
+        order = (await flow.receive("OrderChanged")).data
+        await flow.call(tell_customer, order)
     return "shipped"
 
 

@@ -6,8 +6,8 @@ What a sender concludes from the status is in `dapr/inbox_rules.py`.
 import base64
 import hashlib
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 INBOX_EVENT = "drasi.inbox"
@@ -64,12 +64,16 @@ class InboxStatus:
     """Only in a final status: the latest ids of each named sender, as digests with spaces between."""
     is_published: bool = False
     """If not, the workflow is no kit workflow, or has not begun."""
+    unread: Mapping[str, int] = field(default_factory=dict)
+    """Only in a final status: by name, how many messages the workflow got and never read."""
 
     @property
     def is_full(self) -> bool:
+        """Whether senders must wait."""
         return self.queued_bytes > MAX_QUEUED_BYTES or self.history_is_full
 
     def has_closed(self, name: str) -> bool:
+        """Whether a message of that name may never be read."""
         return self.phase != "open" and (self.closed is None or name in self.closed)
 
     def not_received(self, ids: Sequence[str]) -> list[str]:
@@ -90,6 +94,7 @@ def read_status(custom_status: str | None) -> InboxStatus:
             closed=ours.get("closed"),
             received_digests=ours.get("digests", ""),
             is_published=True,
+            unread=ours.get("unread", {}),
         )
     except (ValueError, LookupError, TypeError):
         return InboxStatus()

@@ -26,19 +26,19 @@ def slow(_, folder):
 
 
 @workflows.workflow
-def chain(flow, text):
+async def chain(flow, text):
     try:
-        return (yield from flow.call(greet, (yield from flow.call(greet, text))))
+        return await flow.call(greet, await flow.call(greet, text))
     except TaskFailedError as error:
         return [error.details.error_type, error.details.message]
 
 
 @workflows.workflow
-def background(flow, folder):
-    def meanwhile():
-        flow.status = (yield from flow.receive("ping")).data
+async def background(flow, folder):
+    async def meanwhile():
+        flow.status = (await flow.receive("ping")).data
 
-    return (yield from flow.all_of(flow.call(slow, folder), meanwhile()))[0]
+    return (await flow.all_of(flow.call(slow, folder), meanwhile()))[0]
 
 
 if __name__ == "__main__":

@@ -85,16 +85,16 @@ class Kit:
 
     def gate(self):
         """An activity that stays in flight until `.open()`."""
-        entered, opened = threading.Event(), threading.Event()
+        entered, opened = [], threading.Event()
 
         @self.activity
         def gate(_, value):
-            entered.set()
+            entered.append(value)
             assert opened.wait(PATIENCE_SECONDS)
             return value
 
         gate.open = opened.set
-        gate.await_entry = lambda: wait_until(entered.is_set, "the activity to start")
+        gate.await_entry = lambda count=1: wait_until(lambda: len(entered) >= count, "the activity to start")
         self._gates.append(gate)
         return gate
 

@@ -64,16 +64,16 @@ def listen(kit, topic, count, **options):
     """Once told to go, it returns `count` payloads and how many were dropped."""
 
     @kit.workflow
-    def listener(flow, got):
-        channel = yield from flow.channel(topic, **options)
+    async def listener(flow, got):
+        channel = await flow.channel(topic, **options)
         flow.status = "listening"
         while got is None or len(got) < count:
             if flow.history_is_long:
                 flow.continue_as_new(got)
             if got is None:
-                got = (yield from flow.receive("go")).data
+                got = (await flow.receive("go")).data
             else:
-                got.append((yield from channel.take()).payload)
+                got.append((await channel.take()).payload)
         return [got, channel.dropped]
 
     id = kit.client.start(listener)
@@ -83,9 +83,9 @@ def listen(kit, topic, count, **options):
 
 def put(kit, topic, *actions):
     @kit.workflow
-    def producer(flow):
+    async def producer(flow):
         for transaction_id, payload in actions:
-            yield from flow.put(topic, payload, transaction_id=transaction_id)
+            await flow.put(topic, payload, transaction_id=transaction_id)
 
     kit.run(producer)
 
@@ -135,9 +135,9 @@ def test_an_action_delivered_again_is_seen_once(kit):
 
 def test_a_distributed_compensation_is_published_in_the_sagas_transaction(kit):
     @kit.workflow
-    def saga(flow):
+    async def saga(flow):
         if not flow.continued:
-            flow.add_compensation(EVENTS, {"campaign": (yield from flow.call(kit.note, 7))})
+            flow.add_compensation(EVENTS, {"campaign": await flow.call(kit.note, 7)})
         if flow.history_is_long:
             flow.continue_as_new()
         raise ValueError
@@ -163,9 +163,9 @@ def test_a_machine_waits_on_a_topics_channel_by_its_name(kit):
     @kit.machine
     class Listener(Machine):
         @state(start=True)
-        def begin(self, flow):
-            yield from flow.channel(EVENTS)
-            yield from flow.put(EVENTS, "ping", headers={"from": "begin"})
+        async def begin(self, flow):
+            await flow.channel(EVENTS)
+            await flow.put(EVENTS, "ping", headers={"from": "begin"})
             return goto(self.hear)
 
         @state(wait_until=Channel("events"))
@@ -178,12 +178,12 @@ def test_a_machine_waits_on_a_topics_channel_by_its_name(kit):
 
 def test_two_channels_on_one_topic_each_get_an_action_and_close_separately(kit):
     @kit.workflow
-    def both(flow):
-        first, second = yield from flow.all_of(flow.channel(EVENTS), flow.channel(EVENTS, name="second"))
-        yield from flow.put(EVENTS, 1)
-        yield from flow.until(lambda: len(first) == len(second) == 1)
-        yield from first.close()
-        yield from flow.put(EVENTS, 2)
-        return [(yield from second.take()).payload, (yield from second.take()).payload, len(first)]
+    async def both(flow):
+        first, second = await flow.all_of(flow.channel(EVENTS), flow.channel(EVENTS, name="second"))
+        await flow.put(EVENTS, 1)
+        await flow.until(lambda: len(first) == len(second) == 1)
+        await first.close()
+        await flow.put(EVENTS, 2)
+        return [(await second.take()).payload, (await second.take()).payload, len(first)]
 
     assert kit.run(both) == [1, 2, 0]

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 from dapr.conf import settings
+from dapr.ext.workflow import WorkflowRuntime
 
-from drasi_workflows.authoring import Closed, Rejected
+from drasi_workflows.authoring import Closed, Rejected, Workflows
 from drasi_workflows.errors import Unavailable, Unclear
 from drasi_workflows.local import wait_until
 from tests.authoring.harness import connect
@@ -48,15 +49,6 @@ def test_more_messages_than_can_be_recognised_again_are_refused_under_one_id(usu
 def test_an_input_that_looks_like_a_snapshot_stays_an_input(usual_kit):
     input = {"drasi.snapshot": 1, "value": "inner"}
     assert usual_kit.run(usual_kit.workflow(lambda flow, input: input), input) == input
-
-
-def test_a_step_that_nobody_ran_is_reported(usual_kit, caplog):
-    @usual_kit.workflow
-    def forgetful(flow):
-        flow.call(usual_kit.note, "never")
-
-    usual_kit.run(forgetful)
-    assert "Is a `yield from` missing?" in caplog.text
 
 
 def test_waiting_starts_no_threads(usual_kit, idle, monkeypatch):
@@ -107,6 +99,10 @@ def test_the_token_of_the_given_sdk_client_is_used_and_a_wrong_one_is_named(dapr
 def test_a_stalled_instance_is_named_as_the_cause_at_once(usual_kit, idle):
     usual_kit.raise_raw(idle, "x" * 4_000_000)
     wait_until(lambda: usual_kit.sdk.get_workflow_state(idle).runtime_status.name == "STALLED", "the stall")
+    found = usual_kit.ending(idle)
+    assert (found.outcome, found.is_running) == ("stalled", False)
+    with pytest.raises(Rejected, match="stalled"):
+        usual_kit.client.start("any", instance_id=idle, reuse="when_finished")
     with pytest.raises(Unavailable, match="stalled") as refusal:
         usual_kit.client.cancel(idle)
     assert not isinstance(refusal.value, Unclear)
@@ -117,3 +113,15 @@ def test_a_closed_client_refuses_calls(usual_kit):
         pass
     with pytest.raises(ValueError, match="is closed"):
         client.describe("nobody")
+
+
+def test_an_app_closes_the_connections_that_it_opened_and_no_others(usual_kit, monkeypatch):
+    monkeypatch.setattr(settings, "DAPR_GRPC_ENDPOINT", f"127.0.0.1:{usual_kit.app.sidecar.grpc_port}")
+    own, lent = Workflows(WorkflowRuntime()), Workflows(WorkflowRuntime(), client=usual_kit.client)
+    opened = own.client
+    assert opened.describe("nobody").outcome == "missing"
+    own.shutdown()
+    lent.shutdown()
+    with pytest.raises(ValueError, match="is closed"):
+        opened.describe("nobody")
+    assert usual_kit.client.describe("nobody").outcome == "missing"

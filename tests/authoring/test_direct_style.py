@@ -1,4 +1,5 @@
 from datetime import timedelta
+from uuid import UUID
 
 import pytest
 
@@ -8,28 +9,28 @@ from drasi_workflows.authoring import Cancelled, Machine, Rejected, Topic, goto,
 def start_trip(kit, throws=False):
     """Returns its id, and the id of each request's Var."""
 
-    def reserve(flow, what):
+    async def reserve(flow, what):
         reply = flow.var()
-        yield from flow.call(kit.note, [what, reply.id])
+        await flow.call(kit.note, [what, reply.id])
         try:
-            booking = yield from reply.get()
+            booking = await reply.get()
         except Cancelled:
-            yield from flow.call(kit.note, f"withdraw {what}")
+            await flow.call(kit.note, f"withdraw {what}")
             raise
         flow.add_compensation(kit.note, f"release {booking}")
         if throws and what == "flight":
             raise ValueError("something is wrong")
         return booking
 
-    def expire(flow):
-        yield from flow.sleep(timedelta(milliseconds=(yield from flow.var("expire").get())))
+    async def expire(flow):
+        await flow.sleep(timedelta(milliseconds=await flow.var("expire").get()))
         raise Rejected("timeout")
 
     @kit.workflow
-    def trip(flow, booked):
+    async def trip(flow, booked):
         if not flow.continued:
             everything = flow.all_of(*(reserve(flow, what) for what in ("car", "hotel", "flight")))
-            booked = yield from flow.any_of(expire(flow), everything)
+            booked = await flow.any_of(expire(flow), everything)
         if flow.history_is_long:
             flow.continue_as_new(booked)
         return booked
@@ -71,18 +72,18 @@ def test_a_timeout_withdraws_the_pending_hotel_and_releases_the_rest(kit):
 
 def test_three_carts_check_out_remind_once_or_just_end(kit):
     @kit.workflow
-    def cart(flow, cart):
+    async def cart(flow, cart):
         while True:
             if flow.history_is_long:
                 flow.continue_as_new(cart)
             idle = flow.sleep(timedelta(seconds=cart["patience"]))
-            match (yield from flow.any_of(command=flow.var("main").get(), idle=idle)):
+            match await flow.any_of(command=flow.var("main").get(), idle=idle):
                 case {"command": ["add", item, count]}:
                     cart["items"][item] = cart["items"].get(item, 0) + count
                 case {"command": ["checkout"]}:
                     return cart["items"]
                 case _ if cart["email"]:
-                    yield from flow.call(kit.note, f"remind {cart['email']}")
+                    await flow.call(kit.note, f"remind {cart['email']}")
                     cart["email"] = None
                 case _:
                     return "abandoned"
@@ -97,10 +98,10 @@ def test_three_carts_check_out_remind_once_or_just_end(kit):
 
 def test_a_nested_winner_decides_before_a_rival_takes_a_message(usual_kit):
     @usual_kit.workflow
-    def race(flow):
+    async def race(flow):
         flow.post("a", 1)
         flow.post("b", 2)
-        won = yield from flow.any_of(flow.all_of(flow.receive("a")), flow.receive("b"))
+        won = await flow.any_of(flow.all_of(flow.receive("a")), flow.receive("b"))
         return [won[0].data, flow.unread("b")]
 
     assert usual_kit.run(race) == [1, 1]
@@ -109,10 +110,11 @@ def test_a_nested_winner_decides_before_a_rival_takes_a_message(usual_kit):
 @pytest.mark.parametrize(
     ("misuse", "advice"),
     [
-        (lambda flow: (yield flow.sleep(timedelta(1))), "Write `yield from`"),
-        (lambda flow: flow.call("any", {1, 2}), "holds a set. Use JSON values"),
+        (lambda flow: (yield flow.sleep(timedelta(1))), "use no bare `yield`"),
+        (lambda flow: flow.call("any", {"to": print}), "to is a builtin_function_or_method. Use JSON values"),
         (lambda flow: flow.call("any", "x" * 2**20), "pass its key"),
-        (lambda flow: [flow.receive("a")], "Is a `yield from` missing?"),
+        (lambda flow: [flow.receive("a")], "Write `await flow.receive(...)`"),
+        (lambda flow: flow.call("any", flow.receive("a")), "Is an `await` missing?"),
         (lambda flow: flow.all_of([flow.receive("a")]), "as its own argument"),
         (lambda flow: flow.sleep(5), "Give a timedelta"),
         (lambda flow: flow.child("any", instance_id="a/b"), "Use printable text"),
@@ -134,3 +136,38 @@ def test_a_wrong_decision_fails_with_advice(usual_kit, decision, advice):
             return decision
 
     assert advice in usual_kit.failure(Wrong)
+
+
+def test_ids_and_random_numbers_survive_a_replay_and_differ_between_runs_and_instances(usual_kit):
+    @usual_kit.workflow
+    async def charge(flow):
+        drawn = [str(flow.uuid4()), str(flow.uuid4()), flow.random.random()]
+        await flow.call(usual_kit.note, drawn)
+        await flow.call(usual_kit.note, drawn)
+        if not flow.continued:
+            flow.continue_as_new()
+
+    for _ in range(2):
+        usual_kit.client.result(
+            usual_kit.client.start(charge, instance_id=charge.__name__, reuse="when_finished")
+        )
+    assert usual_kit.log[::2] == usual_kit.log[1::2]
+    assert len({value for drawn in usual_kit.log for value in drawn}) == 12
+    assert UUID(usual_kit.log[0][0]).version == 4
+
+
+def test_a_lock_goes_round_in_order_and_a_cancelled_branch_gives_up_its_place(usual_kit):
+    async def use(flow, name):
+        async with flow.lock():
+            await flow.call(usual_kit.note, f"{name} in")
+            await flow.call(usual_kit.note, f"{name} out")
+
+    @usual_kit.workflow
+    async def crowd(flow):
+        impatient = flow.any_of(use(flow, "b"), flow.until(lambda: True))
+        await flow.all_of(use(flow, "a"), impatient, use(flow, "c"))
+        async with flow.lock("one"), flow.lock("another"), flow.lock("one"):
+            pass
+
+    assert "already holds the lock 'one'" in usual_kit.failure(crowd)
+    assert usual_kit.log == ["a in", "a out", "c in", "c out"]

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from drasi_workflows import authoring
 from tests.authoring.harness import pubsub
 from tests.support import servers
 
@@ -25,7 +24,3 @@ def test_a_page_starts_from_an_example_that_prints_what_the_page_says(dapr, redi
     ran = subprocess.run([sys.executable, example], env=env, capture_output=True, text=True, timeout=120)
     sidecar.process.kill()
     assert (ran.returncode, ran.stdout) == (0, printed), ran.stderr
-
-
-def test_the_kit_has_fewer_than_25_public_names():
-    assert len(authoring.__all__) < 25

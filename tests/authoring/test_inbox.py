@@ -1,6 +1,7 @@
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from datetime import timedelta
 
 import pytest
@@ -15,6 +16,12 @@ from tests.authoring.harness import connect
 from tests.support.stack import connection_to
 
 
+@dataclass
+class Order:
+    version: int
+    shipped: bool = False
+
+
 def message(id, data=None, name="item", meta=None):
     return envelope(id, "message", name, data, meta)
 
@@ -23,12 +30,12 @@ def collector(kit):
     """Returns all that it got before "end"."""
 
     @kit.workflow
-    def collect(flow, got):
+    async def collect(flow, got):
         got = got or []
         while True:
             if flow.history_is_long:
                 flow.continue_as_new(got)
-            data = (yield from flow.receive("item")).data
+            data = (await flow.receive("item")).data
             if data == "end":
                 return got
             got.append(data)
@@ -74,9 +81,9 @@ def test_a_malformed_envelope_is_counted_and_skipped(kit):
 
 def test_a_message_carries_its_id_and_meta_and_waits_in_the_queue_of_its_name(usual_kit):
     @usual_kit.workflow
-    def read(flow):
-        second = yield from flow.receive("second")
-        return [second, flow.unread("first"), (yield from flow.receive_all("first", limit=2))]
+    async def read(flow):
+        second = await flow.receive("second")
+        return [second, flow.unread("first"), await flow.receive_all("first", limit=2)]
 
     id = usual_kit.client.start(read)
     firsts = [message(f"f{n}", n, "first") for n in range(3)]
@@ -88,15 +95,15 @@ def test_a_message_carries_its_id_and_meta_and_waits_in_the_queue_of_its_name(us
 
 def test_a_receive_that_loses_a_race_swallows_nothing(kit):
     @kit.workflow
-    def race(flow, losses):
+    async def race(flow, losses):
         for done in range(losses, 3):
             if flow.history_is_long:
                 flow.continue_as_new(done)
-            yield from flow.any_of(flow.receive("item"), flow.sleep(timedelta(milliseconds=5)))
+            await flow.any_of(flow.receive("item"), flow.sleep(timedelta(milliseconds=5)))
         with pytest.raises(TimeoutError, match="'item'"):
-            yield from flow.receive("item", timeout=timedelta(milliseconds=5))
+            await flow.receive("item", timeout=timedelta(milliseconds=5))
         flow.status = "raced"
-        return (yield from flow.receive("item")).data
+        return (await flow.receive("item")).data
 
     id = kit.client.start(race, 0)
     kit.await_status(id, "raced")
@@ -106,9 +113,9 @@ def test_a_receive_that_loses_a_race_swallows_nothing(kit):
 
 def test_several_senders_lose_nothing_while_the_workflow_continues_after_each_activity(usual_kit):
     @usual_kit.workflow(history_steps=1)
-    def follow(flow):
-        batch = yield from flow.receive_all("item")
-        yield from flow.call(usual_kit.note, [each.data for each in batch])
+    async def follow(flow):
+        batch = await flow.receive_all("item")
+        await flow.call(usual_kit.note, [each.data for each in batch])
         flow.continue_as_new()
 
     id = usual_kit.client.start(follow)
@@ -122,11 +129,11 @@ def test_several_senders_lose_nothing_while_the_workflow_continues_after_each_ac
 
 def test_a_continue_as_new_in_the_middle_of_a_list_keeps_the_rest_of_it(usual_kit):
     @usual_kit.workflow
-    def hop(flow):
+    async def hop(flow):
         if not flow.continued:
-            yield from flow.receive("item")
+            await flow.receive("item")
             flow.continue_as_new()
-        return [(yield from flow.var("answer").get()), (yield from flow.receive("item")).data]
+        return [await flow.var("answer").get(), (await flow.receive("item")).data]
 
     id = usual_kit.client.start(hop)
     usual_kit.raise_raw(id, [message("1"), envelope("2", "reply", "answer", "yes"), message("3", "last")])
@@ -135,12 +142,12 @@ def test_a_continue_as_new_in_the_middle_of_a_list_keeps_the_rest_of_it(usual_ki
 
 def test_one_instance_takes_ten_thousand_changes_with_none_lost_or_repeated(usual_kit):
     @usual_kit.workflow
-    def follow(flow, count):
+    async def follow(flow, count):
         while count < 10_000:
             if flow.history_is_long:
                 flow.continue_as_new(count)
-            batch = yield from flow.receive_all("item")
-            yield from flow.call(usual_kit.note, [each.data["n"] for each in batch])
+            batch = await flow.receive_all("item")
+            await flow.call(usual_kit.note, [each.data["n"] for each in batch])
             count += len(batch)
         return count
 
@@ -158,13 +165,13 @@ def test_a_slow_workflow_holds_its_sender_back_and_then_takes_everything(kit):
     gate = kit.gate()
 
     @kit.workflow
-    def slow(flow, count):
+    async def slow(flow, count):
         if not flow.continued:
-            yield from flow.call(gate)
+            await flow.call(gate)
         while count < 60:
             if flow.history_is_long:
                 flow.continue_as_new(count)
-            count += len((yield from flow.receive_all("item")))
+            count += len(await flow.receive_all("item"))
         return count
 
     id, rows = kit.client.start(slow, 0), ["x" * 100_000] * 60
@@ -182,9 +189,9 @@ def test_a_slow_workflow_holds_its_sender_back_and_then_takes_everything(kit):
 
 def test_a_workflow_that_never_continues_holds_senders_back_and_can_still_be_cancelled(usual_kit):
     @usual_kit.workflow
-    def careless(flow):
+    async def careless(flow):
         while True:
-            yield from flow.receive("item")
+            await flow.receive("item")
 
     id = usual_kit.client.start(careless)
     with connect(usual_kit.app.sidecar, 1) as client, pytest.raises(Unavailable):
@@ -196,11 +203,11 @@ def test_a_workflow_that_never_continues_holds_senders_back_and_can_still_be_can
 
 def test_every_send_that_races_a_close_is_either_read_or_refused(kit):
     @kit.workflow
-    def drain(flow, got):
-        while not (got and (yield from flow.close("item"))):
+    async def drain(flow, got):
+        while not (got and await flow.close("item")):
             if flow.history_is_long:
                 flow.continue_as_new(got)
-            got += [each.data for each in (yield from flow.receive_all("item"))]
+            got += [each.data for each in await flow.receive_all("item")]
         return got
 
     def race(pause_ms):
@@ -219,10 +226,10 @@ def test_every_send_that_races_a_close_is_either_read_or_refused(kit):
 
 def test_closing_one_name_does_not_hold_up_other_senders(usual_kit):
     @usual_kit.workflow
-    def close_then_wait(flow):
-        flow.status = yield from flow.close("item")
-        yield from flow.receive("other")
-        return (yield from flow.var("go").get())
+    async def close_then_wait(flow):
+        flow.status = await flow.close("item")
+        await flow.receive("other")
+        return await flow.var("go").get()
 
     id = usual_kit.client.start(close_then_wait)
     usual_kit.await_status(id, True)
@@ -236,9 +243,9 @@ def test_closing_one_name_does_not_hold_up_other_senders(usual_kit):
 
 async def test_the_reactions_route_delivers_one_name_while_another_is_closed(usual_kit):
     @usual_kit.workflow
-    def approve_then_follow(flow):
-        flow.status = yield from flow.close("Approval")
-        return (yield from flow.receive("Changed")).data
+    async def approve_then_follow(flow):
+        flow.status = await flow.close("Approval")
+        return (await flow.receive("Changed")).data
 
     id = usual_kit.client.start(approve_then_follow)
     usual_kit.await_status(id, True)
@@ -260,12 +267,12 @@ async def test_the_reactions_route_delivers_one_name_while_another_is_closed(usu
 @pytest.mark.parametrize("end", ["completed", "failed", "cancelled"])
 def test_only_the_final_status_lists_what_was_read(kit, end):
     @kit.workflow
-    def read_one(flow):
+    async def read_one(flow):
         if not flow.continued:
-            yield from flow.receive("item")
+            await flow.receive("item")
             flow.status = "read"
             flow.continue_as_new()
-        if (yield from flow.receive("end")).data == "failed":
+        if (await flow.receive("end")).data == "failed":
             raise ValueError
 
     id = kit.client.start(read_one)
@@ -286,3 +293,66 @@ def test_a_send_to_a_missing_instance_says_so(usual_kit):
     with pytest.raises(Closed) as refusal:
         usual_kit.client.send_all("nobody", "item", range(250))
     assert (refusal.value.outcome, refusal.value.unsent) == ("missing", list(range(250)))
+
+
+def test_what_a_workflow_returns_without_reading_is_named(kit, caplog):
+    gate = kit.gate()
+
+    @kit.workflow
+    async def hasty(flow):
+        await flow.receive("item")
+        await flow.call(gate)
+
+    id = kit.client.start(hasty)
+    kit.client.send_all(id, "item", range(3), id="sent")
+    kit.raise_event(id, "Other", None)
+    gate.open()
+    kit.client.result(id)
+    ending = kit.client.describe(id)
+    assert (ending.unread, ending.unread_ids[:2]) == ({"item": 2, "other": 1}, ["sent-1", "sent-2"])
+    assert "ended with unread messages: 2 of 'item', 1 of 'other'" in caplog.text
+
+
+def test_every_send_that_races_a_plain_return_is_read_or_refused_or_named(usual_kit):
+    @usual_kit.workflow
+    async def hasty(flow):
+        return [await flow.call(usual_kit.note, (await flow.receive("item")).id) for _ in range(2)]
+
+    def race(_):
+        id, delivered = usual_kit.client.start(hasty), []
+        with pytest.raises(Closed):
+            for n in range(10_000):
+                usual_kit.client.send(id, "item", id=f"m{n}")
+                delivered.append(f"m{n}")
+        read = usual_kit.client.result(id)
+        assert set(delivered) <= {*read, *usual_kit.client.describe(id).unread_ids}
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(race, range(20)))
+
+
+def follower(kit):
+    @kit.workflow
+    async def follow_order(flow, order: Order) -> Order:
+        if flow.continued or await flow.call(kit.note, "held"):
+            await flow.sleep(timedelta(0))
+        async for latest in flow.follow("item", order, until=lambda order: order.shipped):
+            order = latest
+            await flow.call(kit.note, order.version)
+        return order
+
+    return follow_order
+
+
+def test_follow_gives_each_change_in_the_inputs_type_and_ends_only_on_the_last(kit):
+    id = kit.client.start(follower(kit), Order(0))
+    changes = [Order(1), Order(2, shipped=True), Order(3), Order(4, shipped=True)]
+    kit.client.send_all(id, "item", changes)
+    assert (kit.client.result(id), kit.log) == (changes[-1], ["held", 1, 2, 3, 4])
+    assert (kit.runs(id) > 0) == (kit.history_steps == 1)
+    with pytest.raises(Closed):
+        kit.client.send(id, "item", Order(5))
+
+
+def test_follow_ends_at_once_on_a_row_that_starts_as_finished(kit):
+    assert kit.run(follower(kit), Order(0, shipped=True)) == Order(0, shipped=True)

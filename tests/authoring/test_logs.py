@@ -1,5 +1,6 @@
 """The kit's log names what failed and where, and holds no values of inputs or messages."""
 
+import re
 from datetime import timedelta
 from types import SimpleNamespace
 
@@ -18,15 +19,15 @@ def kit_log(caplog):
 
 
 def test_a_cancelled_branch_that_fails_is_logged_without_its_values(usual_kit, caplog):
-    def loser(flow, card):
+    async def loser(flow, card):
         try:
-            yield from flow.receive("never")
+            await flow.receive("never")
         except Cancelled:
             int(card)
 
     @usual_kit.workflow
-    def race(flow, card):
-        yield from flow.any_of(loser(flow, card), flow.sleep(timedelta(milliseconds=1)))
+    async def race(flow, card):
+        await flow.any_of(loser(flow, card), flow.sleep(timedelta(milliseconds=1)))
 
     usual_kit.run(race, SECRET)
     assert "a cancelled branch failed: ValueError in loser (test_logs.py:" in kit_log(caplog)
@@ -43,9 +44,9 @@ def test_a_cancelled_state_whose_activity_fails_is_logged_without_its_values(usu
     @usual_kit.machine
     class Pay(Machine):
         @state(start=True)
-        def pay(self, flow, card):
+        async def pay(self, flow, card):
             flow.start_state(self.stop)
-            yield from flow.call(charge, card)
+            await flow.call(charge, card)
 
         @state(wait_until=Channel("stop"))
         def stop(self):
@@ -81,3 +82,19 @@ def test_a_subscribers_failure_is_logged_without_its_text(failing, caplog):
     subscriber.start()
     wait_until(lambda: "RuntimeError" in kit_log(caplog), "the warning")
     assert SECRET not in caplog.text
+
+
+def test_a_workflow_that_fails_is_logged_once_with_its_frames_and_without_its_values(usual_kit, caplog):
+    def parse(card):
+        return int(card)
+
+    @usual_kit.workflow
+    async def pay(flow, card):
+        flow.add_compensation(usual_kit.note, "undone")
+        parse(card)
+
+    usual_kit.failure(pay, SECRET)
+    assert (
+        len(re.findall(r"ValueError in pay \(test_logs.py:\d+\) > parse \(test_logs", kit_log(caplog))) == 1
+    )
+    assert SECRET not in kit_log(caplog)

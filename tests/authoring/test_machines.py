@@ -98,8 +98,8 @@ def test_a_graceful_completion_waits_for_every_state_of_a_fan_out(kit):
             return [goto(self.fork, "x"), goto(self.fork, "y"), goto(self.leaf, "z")]
 
         @state
-        def fork(self, flow, name):
-            return goto([self.leaf, self.leaf], (yield from flow.call(kit.note, name)))
+        async def fork(self, flow, name):
+            return goto([self.leaf, self.leaf], await flow.call(kit.note, name))
 
         @state(wait_until=Timer(milliseconds=5))
         def leaf(self, flow, name):
@@ -120,8 +120,8 @@ def test_what_one_state_posts_just_before_a_continue_as_new_reaches_another(kit)
             return goto([self.consume, self.produce])
 
         @state
-        def produce(self, flow):
-            flow.post("a", (yield from flow.call(kit.note, 1)))
+        async def produce(self, flow):
+            flow.post("a", await flow.call(kit.note, 1))
             flow.post("b", 2)
             return Decision.dead_end()
 
@@ -142,8 +142,8 @@ def test_a_conditional_close_drains_what_came_during_the_state(kit, how):
         count: int = 0
 
         @state(start=True, wait_until=Channel("work"))
-        def work(self, flow):
-            yield from flow.call(gate)
+        async def work(self, flow):
+            await flow.call(gate)
             self.count += 1
             return complete_if_empty("work", self.count)
 
@@ -171,8 +171,8 @@ def test_parallel_states_and_rpcs_lose_no_increment(kit):
             return goto([self.add] * 10 + [self.end])
 
         @state
-        def add(self, flow):
-            yield from flow.call(kit.note)
+        async def add(self, flow):
+            await flow.call(kit.note)
             self.count += 1
             return complete()
 
@@ -252,7 +252,7 @@ def test_an_rpc_that_fails_leaves_no_trace(kit):
     machine, id = store(kit)
     for method, input, reason in [
         (machine.write, {"value": -1}, "negative"),
-        (machine.write, {"value": "many"}, "ValidationError"),
+        (machine.write, {"value": "many"}, "value: Input should be a valid integer"),
         (machine.corrupt, None, "declared type"),
         ("absent", None, "no rpc 'absent'. Mark the method with @rpc, or use one of: write"),
     ]:
@@ -272,8 +272,8 @@ def test_exhausted_retries_proceed_then_recover_and_a_forced_failure_cancels_the
             retry=attempts(2),
             recover_to="recover",
         )
-        def attempt(self, flow, input, results):
-            yield from flow.call(kit.note, results.wait_failed)
+        async def attempt(self, flow, input, results):
+            await flow.call(kit.note, results.wait_failed)
             raise OSError
 
         @state
@@ -355,9 +355,9 @@ def test_a_signup_is_reminded_then_verified_once(kit):
         verified: bool = False
 
         @state(start=True, wait_until=AnyOf(Timer(hours=24), Channel("verify")))
-        def await_verify(self, flow, _, results):
+        async def await_verify(self, flow, _, results):
             if results.fired():
-                return goto(self.await_verify, (yield from flow.call(kit.note, "reminder")))
+                return goto(self.await_verify, await flow.call(kit.note, "reminder"))
             return complete(results.received("verify")[0].data)
 
         @rpc
@@ -382,8 +382,8 @@ def test_states_that_are_never_all_waiting_still_continue_as_new(usual_kit):
             return goto([self.spin] * 3, 0)
 
         @state
-        def spin(self, flow, turns):
-            yield from flow.call(usual_kit.note, flow.execution_id)
+        async def spin(self, flow, turns):
+            await flow.call(usual_kit.note, flow.execution_id)
             return complete() if turns == 7 else goto(self.spin, turns + 1)
 
     id = usual_kit.client.start(Spinner)
@@ -410,3 +410,52 @@ def test_a_cancelled_machine_compensates_and_keeps_large_data_readable(kit):
     kit.client.cancel(id)
     assert (kit.ending(id).outcome, kit.log) == ("cancelled", ["released"])
     assert len(kit.client.data(id, Holder).text) == 200_000
+
+
+def test_states_that_read_then_wait_then_write_under_a_lock_lose_no_increment(kit):
+    gate = kit.gate()
+
+    @kit.machine
+    class Counter(Machine):
+        count: int = 0
+
+        @state(start=True)
+        def begin(self):
+            return goto([self.add] * 10)
+
+        @state
+        async def add(self, flow):
+            async with flow.lock():
+                self.count += await flow.call(gate, 1)
+            return complete(self.count)
+
+        @rpc
+        def reset(self, flow):
+            with flow.lock():
+                self.count = 0
+
+    id = kit.client.start(Counter)
+    gate.await_entry()
+    with pytest.raises(Rejected, match="is held"):
+        kit.client.call(id, Counter.reset)
+    gate.open()
+    assert kit.client.result(id) == 10
+
+
+@pytest.mark.parametrize("last", [complete, Decision.force_complete])
+def test_an_empty_completion_keeps_an_earlier_result(kit, last):
+    @kit.machine
+    class Pair(Machine):
+        @state(start=True)
+        def begin(self):
+            return goto([self.answer, self.tidy])
+
+        @state
+        def answer(self):
+            return complete(0)
+
+        @state(wait_until=Timer(milliseconds=1))
+        def tidy(self):
+            return last()
+
+    assert kit.run(Pair) == 0

@@ -10,14 +10,14 @@ from tests.authoring.harness import App, Kit
 
 def collector(kit, before=None):
     @kit.workflow
-    def collect(flow, got):
+    async def collect(flow, got):
         if before and not flow.continued:
-            yield from flow.call(before)
+            await flow.call(before)
         got = got or []
-        while not (got[-1:] == ["end"] and (yield from flow.close("OrderChanged"))):
+        while not (got[-1:] == ["end"] and await flow.close("OrderChanged")):
             if flow.history_is_long:
                 flow.continue_as_new(got)
-            got.append((yield from flow.receive("OrderChanged")).data)
+            got.append((await flow.receive("OrderChanged")).data)
         return got
 
     return collect
@@ -47,9 +47,9 @@ def test_events_that_come_before_the_first_receive_wait_for_it_in_any_letter_cas
 
 def test_no_plain_event_is_lost_while_the_workflow_continues_after_each(usual_kit):
     @usual_kit.workflow
-    def follow(flow):
-        batch = yield from flow.receive_all("item")
-        yield from flow.call(usual_kit.note, [each.data for each in batch])
+    async def follow(flow):
+        batch = await flow.receive_all("item")
+        await flow.call(usual_kit.note, [each.data for each in batch])
         flow.continue_as_new()
 
     id, send = usual_kit.client.start(follow), usual_kit.raise_event

@@ -14,26 +14,25 @@ def saga_of(kit, ending, undo=None, **options):
     """Does a, b and c, continuing as new between them if it may, and then runs `ending`."""
 
     @kit.workflow(**options)
-    def saga(flow, todo):
+    async def saga(flow, todo):
         todo = list("abc") if todo is None else todo
         while todo:
-            step = yield from flow.call(kit.note, todo.pop(0))
+            step = await flow.call(kit.note, todo.pop(0))
             flow.add_compensation(undo or kit.note, f"undo {step}", retry=attempts(2))
             if flow.history_is_long:
                 flow.continue_as_new(todo)
         flow.status = "done"
-        return (yield from ending(flow))
+        return await ending(flow)
 
     return saga
 
 
-def fail(flow):
-    yield from ()
+async def fail(flow):
     raise ValueError("out of stock")
 
 
-def idle(flow):
-    yield from flow.sleep(HOUR)
+async def idle(flow):
+    await flow.sleep(HOUR)
 
 
 @pytest.mark.parametrize(("order", "expected"), [("reverse", "cba"), ("forward", "abc")])
@@ -76,9 +75,9 @@ def test_a_terminate_compensates_nothing(kit):
 
 
 def test_the_list_can_be_read_run_and_cleared(kit):
-    def ending(flow):
+    async def ending(flow):
         seen = [each.payload for each in flow.compensations]
-        yield from flow.compensate("forward")
+        await flow.compensate("forward")
         flow.add_compensation(kit.note, "cleared")
         flow.clear_compensations()
         raise ValueError(seen)
@@ -104,11 +103,11 @@ def test_a_failing_compensation_is_retried_does_not_stop_the_rest_and_fails_the_
 @pytest.mark.parametrize("within", [False, True])
 def test_compensation_is_outside_the_timeout_unless_asked(kit, within):
     @kit.workflow(timeout=timedelta(milliseconds=300), compensate_within_timeout=within)
-    def endless(flow):
+    async def endless(flow):
         if not flow.continued:
             flow.add_compensation(kit.note, "undone")
         while not flow.history_is_long:
-            yield from flow.sleep(timedelta(milliseconds=50))
+            await flow.sleep(timedelta(milliseconds=50))
         flow.continue_as_new()
 
     ending = kit.ending(kit.client.start(endless))
@@ -119,10 +118,10 @@ def test_compensation_is_outside_the_timeout_unless_asked(kit, within):
 def test_a_cancel_does_not_interrupt_compensation_that_the_workflow_began(kit):
     gate = kit.gate()
 
-    def ending(flow):
+    async def ending(flow):
         flow.add_compensation(gate)
-        yield from flow.compensate()
-        yield from flow.call(kit.note, "never")
+        await flow.compensate()
+        await flow.call(kit.note, "never")
 
     id = kit.client.start(saga_of(kit, ending))
     gate.await_entry()
@@ -134,10 +133,10 @@ def test_a_cancel_does_not_interrupt_compensation_that_the_workflow_began(kit):
 def test_an_activity_in_flight_at_a_cancel_returns_and_is_undone(kit):
     gate = kit.gate()
 
-    def ending(flow):
-        (held,) = yield from flow.all_of(flow.call(gate, "held"))
+    async def ending(flow):
+        (held,) = await flow.all_of(flow.call(gate, "held"))
         flow.add_compensation(kit.note, f"undo {held}")
-        yield from flow.call(kit.note, "never")
+        await flow.call(kit.note, "never")
 
     id = kit.client.start(saga_of(kit, ending))
     gate.await_entry()
@@ -154,8 +153,8 @@ def test_a_cancel_ends_the_pause_between_two_attempts(usual_kit):
         raise OSError
 
     @usual_kit.workflow
-    def stubborn(flow):
-        yield from flow.call(broken, retry=attempts(100, HOUR))
+    async def stubborn(flow):
+        await flow.call(broken, retry=attempts(100, HOUR))
 
     id = usual_kit.client.start(stubborn)
     usual_kit.await_log(1)
@@ -164,12 +163,12 @@ def test_a_cancel_ends_the_pause_between_two_attempts(usual_kit):
 
 
 def test_clean_up_can_wait_and_a_caught_cancel_still_wins(kit):
-    def ending(flow):
+    async def ending(flow):
         try:
-            yield from idle(flow)
+            await idle(flow)
         except Cancelled as cancelled:
-            yield from flow.sleep(timedelta(milliseconds=1))
-            yield from flow.call(kit.note, f"cleaned up after {cancelled.reason}")
+            await flow.sleep(timedelta(milliseconds=1))
+            await flow.call(kit.note, f"cleaned up after {cancelled.reason}")
         return "ignored"
 
     id = kit.client.start(saga_of(kit, ending))
@@ -183,8 +182,8 @@ def test_a_compensation_can_be_a_workflow_or_an_activity_registered_under_anothe
     runtime, suffix = kit.app.workflows.runtime, kit.note.__name__
 
     @kit.workflow
-    def ours(flow, step):
-        yield from flow.call(kit.note, f"kit workflow: {step}")
+    async def ours(flow, step):
+        await flow.call(kit.note, f"kit workflow: {step}")
 
     @runtime.workflow(name=f"plain-{suffix}")
     def plain(context, step):
@@ -195,11 +194,11 @@ def test_a_compensation_can_be_a_workflow_or_an_activity_registered_under_anothe
         kit.log.append(f"activity: {step}")
 
     @kit.workflow
-    def saga(flow):
+    async def saga(flow):
         if not flow.continued:
             for step, undo in enumerate([ours, plain, activity]):
                 flow.add_compensation(undo, step)
-            yield from flow.call(kit.note, "did")
+            await flow.call(kit.note, "did")
         if flow.history_is_long:
             flow.continue_as_new()
         raise ValueError("no")
@@ -212,9 +211,9 @@ def test_a_cancel_reaches_a_child_which_compensates_before_its_parent(kit):
     child, child_id = saga_of(kit, idle), f"child-of-{kit.note.__name__}"
 
     @kit.workflow
-    def parent(flow):
+    async def parent(flow):
         flow.add_compensation(kit.note, "undo parent")
-        yield from flow.child(child, instance_id=child_id)
+        await flow.child(child, instance_id=child_id)
         flow.add_compensation(kit.note, "never")
 
     id = kit.client.start(parent)
@@ -228,10 +227,80 @@ def test_a_child_gives_its_result_or_its_error(kit):
     good, bad = saga_of(kit, lambda flow: flow.call(kit.note, "result")), saga_of(kit, fail)
 
     @kit.workflow
-    def parent(flow):
+    async def parent(flow):
         try:
-            yield from flow.child(bad)
+            await flow.child(bad)
         except TaskFailedError as error:
-            return [error.details.message, (yield from flow.child(good))]
+            return [error.details.message, await flow.child(good)]
 
     assert kit.run(parent) == ["out of stock", "result"]
+
+
+@pytest.mark.parametrize("end", ["cancel", "terminate"])
+def test_a_child_that_is_ended_from_outside_fails_its_parent_and_is_not_tried_again(kit, end):
+    child, child_id = saga_of(kit, idle), f"child-of-{kit.note.__name__}"
+
+    @kit.workflow
+    async def parent(flow):
+        flow.add_compensation(kit.note, "undo parent")
+        await flow.child(child, instance_id=child_id, retry=attempts(2))
+        await flow.call(kit.note, "ship")
+
+    id = kit.client.start(parent)
+    kit.await_status(child_id, "done")
+    getattr(kit.client, end)(child_id)
+    ending = kit.ending(id)
+    assert (ending.outcome, kit.log[-1]) == ("failed", "undo parent")
+    assert ending.error.startswith(
+        f"Closed: Instance '{child_id}' is not running ({kit.ending(child_id).outcome})"
+    )
+
+
+def test_a_child_may_itself_return_what_a_cancel_would(usual_kit):
+    child = usual_kit.workflow(lambda flow: {"cancelled": False})
+    assert usual_kit.run(usual_kit.workflow(lambda flow: flow.child(child))) == {"cancelled": False}
+
+
+def test_an_activity_that_hangs_times_out_on_each_attempt_and_as_a_compensation(usual_kit):
+    gate, brief = usual_kit.gate(), timedelta(milliseconds=50)
+
+    @usual_kit.workflow
+    async def saga(flow):
+        flow.add_compensation(usual_kit.note, "undone", timeout=HOUR)
+        flow.add_compensation(gate, "undo", retry=attempts(1), timeout=brief)
+        await flow.call(gate, "do", retry=attempts(2), timeout=brief)
+
+    error = usual_kit.failure(saga)
+    assert error.count(f"TimeoutError: The activity '{gate.__name__}' did not finish") == 2
+    assert usual_kit.log == ["undone"]
+    gate.await_entry(3)
+
+
+def test_a_cancel_waits_for_a_hanging_activity_only_until_its_timeout(usual_kit):
+    gate = usual_kit.gate()
+    id = usual_kit.client.start(
+        usual_kit.workflow(lambda flow: flow.call(gate, timeout=timedelta(seconds=2)))
+    )
+    usual_kit.client.cancel(id)
+    assert usual_kit.ending(id).outcome == "cancelled"
+
+
+def test_the_late_result_of_an_abandoned_activity_is_not_taken_for_one_of_a_later_run(usual_kit):
+    first, second = usual_kit.gate(), usual_kit.gate()
+
+    @usual_kit.workflow
+    async def impatient(flow, runs):
+        if runs == 0:
+            with pytest.raises(TimeoutError):
+                await flow.call(first, "stale", timeout=timedelta(milliseconds=50))
+        if runs < 2:
+            flow.continue_as_new(runs + 1)
+        return await flow.call(second, "fresh")
+
+    id = usual_kit.client.start(impatient, 0)
+    second.await_entry()
+    first.open()
+    with pytest.raises(TimeoutError):
+        usual_kit.client.result(id, timeout_seconds=0.5)
+    second.open()
+    assert usual_kit.client.result(id) == "fresh"

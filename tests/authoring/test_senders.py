@@ -19,12 +19,12 @@ def collector(kit):
     """Returns the texts that it got before "end"."""
 
     @kit.workflow
-    def collect(flow, got):
+    async def collect(flow, got):
         got = got or []
         while "end" not in got:
             if flow.history_is_long:
                 flow.continue_as_new(got)
-            got += [each.data for each in (yield from flow.receive_all("item")) if isinstance(each.data, str)]
+            got += [each.data for each in await flow.receive_all("item") if isinstance(each.data, str)]
         return got[:-1]
 
     return collect

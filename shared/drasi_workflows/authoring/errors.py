@@ -10,9 +10,11 @@ from dapr.ext.workflow import TaskFailedError
 
 from drasi_workflows.errors import DrasiWorkflowsError
 
-_LOGGED_FRAMES = 5
+_LOGGED_FRAMES = 10
 
-Outcome = Literal["running", "completed", "cancelled", "timed_out", "failed", "terminated", "missing"]
+Outcome = Literal[
+    "running", "completed", "cancelled", "timed_out", "failed", "terminated", "stalled", "missing"
+]
 
 
 class Cancelled(BaseException):
@@ -32,7 +34,7 @@ class ContinueAsNew(BaseException):
 
 
 class Rejected(DrasiWorkflowsError):
-    """A definite no: a `Var` was rejected, an RPC raised, a state chose to fail, or an id is taken."""
+    """A definite no: a `Var` was rejected, an RPC raised, a state chose to fail, or an id or a lock is taken."""
 
 
 class Closed(DrasiWorkflowsError):
@@ -42,6 +44,10 @@ class Closed(DrasiWorkflowsError):
         super().__init__(f"Instance {instance_id!r} is not running ({outcome}). {detail}")
         self.outcome = outcome
         self.unsent = list(unsent)
+
+
+class InvalidValue(DrasiWorkflowsError, TypeError, ValueError):
+    """A value is too large, cannot be stored, or does not fit its declared type. The text names the field."""
 
 
 class CompensationFailed(DrasiWorkflowsError):

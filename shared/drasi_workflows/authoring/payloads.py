@@ -1,48 +1,93 @@
-"""Turns users' values into what Dapr can store, and back into the types that they declared."""
+"""Turns users' values into what Dapr can store. `signatures` turns them back."""
 
 import dataclasses
-import functools
-import inspect
 import json
-import typing
-from collections.abc import Callable
-from types import SimpleNamespace, UnionType
+from collections.abc import Coroutine, Iterator, Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from drasi_workflows.authoring.errors import InvalidValue
+from drasi_workflows.authoring.sdk import AS_NAMESPACE
 
 MAX_BYTES = 1024 * 1024
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, BaseModel):
-        return value.model_dump(mode="json", by_alias=True)
-    if isinstance(value, SimpleNamespace):
-        return vars(value)
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return dataclasses.asdict(value)
-    advice = " Is a `yield from` missing?" if inspect.isgenerator(value) else ""
-    raise TypeError(f"it holds a {type(value).__name__}.{advice}")
-
+Path = Sequence[str | int]
 
 # The SDK's own settings, so that a length here is a length in the history.
-_ENCODER = json.JSONEncoder(default=_plain)
+_as_json = json.JSONEncoder().encode
+
+
+class _Unstorable(Exception):
+    pass
+
+
+def field_name(path: Path) -> str:
+    """Such as `lines[0].price`."""
+    name = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)
+    return name.removeprefix(".")[:200]
+
+
+def _plain(value: Any, path: Path, mark: dict[str, bool]) -> Any:
+    """`mark` goes into each outermost dataclass."""
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, SimpleNamespace):
+        plain = _plain(vars(value), path, mark)
+        return plain | mark
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+        return _plain(fields, path, {}) | mark
+    if isinstance(value, Mapping):
+        return {_key(key, path): _plain(each, (*path, str(key)), mark) for key, each in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        items = [_plain(each, (*path, position), mark) for position, each in enumerate(value)]
+        # A set has another order in every process.
+        return items if isinstance(value, list | tuple) else sorted(items, key=_as_json)
+    kind = type(value).__name__
+    fault = f"{field_name(path) or 'it'} is {'an' if kind[0] in 'aeiouAEIOU' else 'a'} {kind}"
+    if isinstance(value, Coroutine | Iterator):
+        raise _Unstorable(f"{fault}. Is an `await` missing? Otherwise, give a list.")
+    try:
+        if isinstance(value, BaseModel):
+            return value.model_dump(mode="json", by_alias=True)
+        return to_jsonable_python(value)
+    except ValueError:
+        raise _Unstorable(
+            f"{fault}. Use JSON values, dataclasses, or types that pydantic can store."
+        ) from None
+
+
+def _key(key: Any, path: Path) -> Any:
+    plain = _plain(key, path, {})
+    if isinstance(plain, list | dict):
+        raise _Unstorable(f"{field_name(path) or 'it'} has a {type(key).__name__} as a key. Use text.")
+    return plain
+
+
+def _text(value: Any, mark: dict[str, bool]) -> str:
+    try:
+        return _as_json(value)
+    except TypeError:
+        return _as_json(_plain(value, (), mark))
 
 
 def size(value: Any) -> int:
-    return len(_ENCODER.encode(value))
+    return len(_text(value, {}))
 
 
-def encoded(value: Any, what: str, max_bytes: int = MAX_BYTES) -> str:
+def encoded(value: Any, what: str, max_bytes: float = MAX_BYTES) -> str:
     try:
-        text = _ENCODER.encode(value)
-    except (TypeError, ValueError, RecursionError) as error:
-        raise TypeError(
-            f"{what} cannot be stored: {str(error).rstrip('.')}. "
-            "Use JSON values, a dataclass of them, or a pydantic model."
+        text = _text(value, {})
+    except _Unstorable as error:
+        raise InvalidValue(f"{what} cannot be stored: {error}") from None
+    except (ValueError, RecursionError):
+        raise InvalidValue(
+            f"{what} cannot be stored: it holds itself, is nested too deeply, or has too long a number."
         ) from None
     if len(text) > max_bytes:
-        raise ValueError(
+        raise InvalidValue(
             f"{what} cannot be stored: it is {len(text):,} bytes, and the limit is {max_bytes:,}. "
             "Keep it in a store of your own and pass its key."
         )
@@ -54,30 +99,6 @@ def stored(value: Any, what: str) -> Any:
     return json.loads(encoded(value, what))
 
 
-def _is_record(hint: Any) -> bool:
-    if typing.get_origin(hint) in (typing.Union, UnionType, list):
-        return any(map(_is_record, typing.get_args(hint)))
-    is_class = isinstance(hint, type) and not typing.get_origin(hint)
-    return is_class and (issubclass(hint, BaseModel) or dataclasses.is_dataclass(hint))
-
-
-@functools.cache
-def _signature(function: Callable[..., Any], input_at: int) -> tuple[int | None, TypeAdapter[Any] | None]:
-    parameters = list(inspect.signature(function).parameters.values())
-    if any(each.kind is each.VAR_POSITIONAL for each in parameters):
-        return None, None
-    positional = [each for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
-    hint: Any
-    try:
-        hint = typing.get_type_hints(function).get(positional[input_at].name)
-    except (IndexError, NameError):
-        hint = None
-    return len(positional), TypeAdapter(hint) if _is_record(hint) else None
-
-
-def invoke(function: Callable[..., Any], leading: tuple[Any, ...], value: Any, *trailing: Any) -> Any:
-    """Passes as many arguments as the function takes, and `value` as the model or dataclass it declares."""
-    count, adapter = _signature(function, len(leading))
-    if adapter:
-        value = adapter.validate_python(vars(value) if isinstance(value, SimpleNamespace) else value)
-    return function(*(*leading, value, *trailing)[:count])
+def for_sdk(value: Any) -> Any:
+    """For a value that `encoded` has accepted. Code with no annotation gets a dataclass as a namespace, as in Dapr."""
+    return json.loads(_text(value, {AS_NAMESPACE: True}))

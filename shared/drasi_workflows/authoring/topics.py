@@ -11,6 +11,8 @@ from drasi_workflows.authoring import payloads
 
 @dataclass(frozen=True, slots=True)
 class Action:
+    """One message on a topic."""
+
     transaction_id: str
     payload: Any = None
     headers: dict[str, Any] = field(default_factory=dict)
@@ -27,6 +29,8 @@ class Transaction:
 
 
 class Scope(Enum):
+    """`LOCAL` sees the workflow's own transaction, and `GLOBAL` every one."""
+
     LOCAL = "local"
     GLOBAL = "global"
 

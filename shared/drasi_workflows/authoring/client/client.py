@@ -4,7 +4,7 @@ import asyncio
 import json
 import uuid
 from collections.abc import Callable, Iterable
-from typing import Any, Self, TypeVar
+from typing import Any, Generic, Self, TypedDict, TypeVar, Unpack, overload
 
 from dapr.ext.workflow import DaprWorkflowClient
 
@@ -13,13 +13,33 @@ from drasi_workflows.authoring.client import delivery, remote_calls, starting
 from drasi_workflows.authoring.client.connection import Connection, PatientEngine, blocking
 from drasi_workflows.authoring.client.description import Description, outcome_of
 from drasi_workflows.authoring.errors import Closed
-from drasi_workflows.authoring.machines.machine import Machine, member_name
+from drasi_workflows.authoring.machines.machine import Definition, Machine, member_name, method_of
 from drasi_workflows.authoring.replay import replies, tasks, variables
+from drasi_workflows.authoring.replay.awaiting import WorkflowCode
 from drasi_workflows.authoring.replay.inbox import REMEMBERED_IDS
+from drasi_workflows.authoring.signatures import signature_of, typed
 from drasi_workflows.envelope import Envelope, Kind, envelope
 from drasi_workflows.errors import Unavailable
 
 M = TypeVar("M", bound=Machine)
+V = TypeVar("V")
+R = TypeVar("R")
+
+
+class InstanceId(str, Generic[R]):
+    """What `client.start` returns: the id as text, which also tells `client.result` the type of the result."""
+
+    _result_type: Any = Any
+
+
+class StartOptions(TypedDict, total=False):
+    """The keywords of `client.start`."""
+
+    instance_id: str | None
+    reuse: starting.Reuse
+    exist_ok: bool
+    request_id: str | None
+    transaction_id: str | None
 
 
 class Client:
@@ -36,8 +56,21 @@ class Client:
         self.close()
 
     def close(self) -> None:
+        """Closes the connection, also if it was passed in."""
         self.connection.close()
 
+    @overload
+    def start(
+        self, workflow: type[Machine] | str, input: Any = None, **options: Unpack[StartOptions]
+    ) -> InstanceId[Any]: ...
+    @overload
+    def start(
+        self, workflow: Callable[[Any, V], WorkflowCode[R]], input: V, **options: Unpack[StartOptions]
+    ) -> InstanceId[R]: ...
+    @overload
+    def start(
+        self, workflow: Callable[[Any], WorkflowCode[R]], **options: Unpack[StartOptions]
+    ) -> InstanceId[R]: ...
     def start(
         self,
         workflow: tasks.Target,
@@ -48,19 +81,25 @@ class Client:
         exist_ok: bool = False,
         request_id: str | None = None,
         transaction_id: str | None = None,
-    ) -> str:
+    ) -> InstanceId[Any]:
         """Returns the instance id. If `reuse` forbids the start, this raises `Rejected` unless `exist_ok`.
 
         A repeat with the same `request_id` starts nothing and succeeds.
         """
-        input = payloads.stored(input, "The input of the workflow")
+        name = tasks.name_of(workflow)
+        signature = signature_of(workflow, "workflow", name)
+        if isinstance(workflow, type) and (machine := Definition(workflow)).start:
+            machine.check_input(machine.start, input)
+        else:
+            signature.check_input(input)
+        input = payloads.stored(input, "The input")
         if request_id or transaction_id or (isinstance(input, dict) and snapshot.MARK in input):
             input = snapshot.pack(value=input, request=request_id, transaction=transaction_id)
         id = uuid.uuid4().hex if instance_id is None else instance_id
         blocking(
             starting.start(
                 self._engine(),
-                tasks.name_of(workflow),
+                name,
                 id,
                 input=input,
                 reuse=reuse,
@@ -68,7 +107,9 @@ class Client:
                 request_id=request_id,
             )
         )
-        return id
+        started: InstanceId[Any] = InstanceId(id)
+        started._result_type = signature.result_type
+        return started
 
     def send(self, instance_id: str, name: str, data: Any = None, *, id: str | None = None) -> None:
         """Waits while the instance is full. A repeat with the same `id` is dropped."""
@@ -86,6 +127,7 @@ class Client:
         )
 
     def resolve(self, var_id: str, value: Any = None, *, id: str | None = None) -> None:
+        """The workflow's `get` gives the value."""
         instance_id, name = variables.split_id(var_id)
         self._send(instance_id, [_envelope("reply", name, value, id)])
 
@@ -102,6 +144,22 @@ class Client:
         """Ends the instance at once. No code runs, so nothing is compensated."""
         blocking(self._engine().terminate(instance_id, None))
 
+    @overload
+    def call(
+        self, instance_id: str, rpc: Callable[[Any, Any, V], R], input: V, *, request_id: str | None = None
+    ) -> R: ...
+    @overload
+    def call(
+        self,
+        instance_id: str,
+        rpc: Callable[[Any, Any], R] | Callable[[Any], R],
+        *,
+        request_id: str | None = None,
+    ) -> R: ...
+    @overload
+    def call(
+        self, instance_id: str, rpc: str, input: Any = None, *, request_id: str | None = None
+    ) -> Any: ...
     def call(
         self,
         instance_id: str,
@@ -112,7 +170,8 @@ class Client:
     ) -> Any:
         """Runs an RPC of a machine, once for each `request_id`. If it raises, this raises `Rejected`."""
         request = _envelope("rpc", member_name(rpc), input, request_id)
-        return remote_calls.call(self._engine(), instance_id, request, rpc=rpc)
+        reply = remote_calls.call(self._engine(), instance_id, request, rpc=rpc)
+        return signature_of(method_of(rpc), "RPC", request["name"]).result(reply)
 
     def data(self, instance_id: str, machine: type[M]) -> M:
         """The fields of a machine, running or finished."""
@@ -123,15 +182,24 @@ class Client:
         self.call(instance_id, replies.SKIP_TIMER, {"state": member_name(state), "timer": timer})
 
     def describe(self, instance_id: str) -> Description:
+        """How the instance stands now. It does not wait."""
         return blocking(self._engine().describe(instance_id))
 
-    def result(self, instance_id: str, *, timeout_seconds: float | None = None) -> Any:
+    @overload
+    def result(self, instance_id: str, *, type: type[R], timeout_seconds: float | None = None) -> R: ...
+    @overload
+    def result(self, instance_id: InstanceId[R], *, timeout_seconds: float | None = None) -> R: ...
+    @overload
+    def result(self, instance_id: str, *, type: Any = Any, timeout_seconds: float | None = None) -> Any: ...
+    def result(self, instance_id: str, *, type: Any = Any, timeout_seconds: float | None = None) -> Any:
         """Waits for the result. For any other end this raises `Closed`, whose `outcome` says which."""
         seconds = self.timeout_seconds if timeout_seconds is None else timeout_seconds
         found = blocking(self._await_end(instance_id, seconds))
         if found.outcome != "completed":
             raise Closed(instance_id, found.outcome, found.error or "It has no result.")
-        return found.result
+        if type is Any and isinstance(instance_id, InstanceId):
+            type = instance_id._result_type
+        return typed(found.result, type, f"The result of {instance_id!r}")
 
     def _engine(self) -> PatientEngine:
         return self.connection.within(self.timeout_seconds)
@@ -166,4 +234,6 @@ class Client:
 def _envelope(kind: Kind, name: str, data: Any, id: str | None) -> Envelope:
     if not isinstance(name, str) or not isinstance(id, str | None):
         raise TypeError('A name and an id must be strings, as in client.send("order-1", "Paid", data).')
-    return envelope(id or uuid.uuid4().hex, kind, name, payloads.stored(data, f"The data of the {kind}"))
+    return envelope(
+        id or uuid.uuid4().hex, kind, name, payloads.stored(data, f"The data of the {kind} {name!r}")
+    )

@@ -13,6 +13,8 @@ _ENDS: dict[str, Outcome] = {"COMPLETED": "completed", "FAILED": "failed"}
 
 @dataclass(frozen=True, slots=True)
 class Description:
+    """What `client.describe` gives. A `stalled` instance has not ended, but Dapr no longer runs it."""
+
     instance_id: str
     outcome: Outcome
     result: Any = None
@@ -27,7 +29,18 @@ class Description:
 
     @property
     def is_running(self) -> bool:
+        """Also while it is pending or paused."""
         return self.outcome == "running"
+
+    @property
+    def unread(self) -> dict[str, int]:
+        """In a finished workflow, how many messages of each name it got and never read."""
+        return dict(self.inbox.unread)
+
+    @property
+    def unread_ids(self) -> list[str]:
+        """The ids of those messages, at most 1,000."""
+        return list(self.published.get("unread_ids", ()))
 
     @property
     def malformed(self) -> int:
@@ -71,6 +84,8 @@ def _outcome(status: Status, published: dict[str, Any]) -> Outcome:
     if status.state in _ENDS:
         outcome: Outcome = published.get("outcome", _ENDS[status.state])
         return outcome
+    if status.state == "STALLED":
+        return "stalled"
     return "terminated" if status.finished else "running"
 
 

@@ -39,7 +39,7 @@ class _FinishedFlow:
         vars(self).update(readable, execution_id=None, is_replaying=False, _found=found)
 
     def unread(self, name: str) -> int:
-        return int(vars(self)["_found"].published["unread"].get(name, 0))
+        return int(vars(self)["_found"].unread.get(name, 0))
 
     def __getattr__(self, name: str) -> NoReturn:
         raise _closed(vars(self)["_found"])
@@ -56,8 +56,9 @@ def _call_finished(found: Description, request: Envelope, rpc: object) -> Any:
         raise _closed(found)
     fields = Persistence(machine, saved)
     try:
-        method = Definition(machine).rpc(request["name"])
-        result = payloads.invoke(method, (fields.data, _FinishedFlow(found)), request["data"])
+        result = Definition(machine).run_rpc(
+            request["name"], (fields.data, _FinishedFlow(found)), request["data"]
+        )
         if fields.commit():
             raise _closed(found)
         return payloads.stored(result, "The result of the RPC")

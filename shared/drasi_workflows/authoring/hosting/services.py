@@ -30,23 +30,36 @@ class Services:
         self._client = client
         self._dapr = dapr
         self._state_store = state_store
+        self._opened: list[Client | DaprClient] = []
         self._lock = threading.Lock()
 
     @property
     def client(self) -> Client:
         with self._lock:
-            self._client = self._client or Client()
+            if not self._client:
+                self._client = Client()
+                self._opened.append(self._client)
             return self._client
 
     @property
     def dapr(self) -> DaprClient:
         with self._lock:
-            self._dapr = self._dapr or DaprClient()
+            if not self._dapr:
+                self._dapr = DaprClient()
+                self._opened.append(self._dapr)
             return self._dapr
 
     @property
     def listeners(self) -> Listeners:
         return Listeners(self.dapr, self._state_store)
+
+    def close(self) -> None:
+        """Those that were passed in stay open."""
+        with self._lock:
+            self._client = None if self._client in self._opened else self._client
+            self._dapr = None if self._dapr in self._opened else self._dapr
+            while self._opened:
+                self._opened.pop().close()
 
     def register(self, runtime: WorkflowRuntime) -> None:
         def raise_envelope(_: WorkflowActivityContext, input: dict[str, Any]) -> None:
@@ -68,6 +81,10 @@ class Services:
             for address in input["addresses"]:
                 self.listeners.remove(address, {context.workflow_id: input["origin"]})
 
+        def outcome(_: WorkflowActivityContext, instance_id: str) -> str:
+            return self.client.describe(instance_id).outcome
+
+        runtime.register_activity(outcome, name=tasks.OUTCOME)
         runtime.register_activity(raise_envelope, name=tasks.RAISE)
         runtime.register_activity(publish, name=tasks.PUBLISH)
         runtime.register_activity(listen, name=tasks.LISTEN)

@@ -10,31 +10,37 @@ from dapr.clients import DaprClient
 from dapr.ext.workflow import DaprWorkflowContext, WorkflowRuntime, alternate_name
 
 from drasi_workflows.authoring.client.client import Client
+from drasi_workflows.authoring.hosting.activities import converting
+from drasi_workflows.authoring.hosting.forgotten import refuse_forgotten_calls
 from drasi_workflows.authoring.hosting.services import Services
 from drasi_workflows.authoring.hosting.subscriber import Subscriber
 from drasi_workflows.authoring.machines.interpreter import MachineBody
 from drasi_workflows.authoring.machines.machine import Definition, Machine
 from drasi_workflows.authoring.replay import history, tasks
-from drasi_workflows.authoring.replay.compensation import Order, checked_order
+from drasi_workflows.authoring.replay.compensation import CompensationOrder, checked_order
 from drasi_workflows.authoring.replay.lifecycle import Body, FunctionBody, Lifecycle, Settings
+from drasi_workflows.authoring.signatures import signature_of
 from drasi_workflows.authoring.topics import Topic
 
 F = TypeVar("F", bound=Callable[..., Any])
 M = TypeVar("M", bound=type[Machine])
 
 
-class Options(TypedDict, total=False):
+class WorkflowOptions(TypedDict, total=False):
+    """The keywords of `@workflows.workflow` and `@workflows.machine`."""
+
     timeout: timedelta
     """Counted from the instance's start, across every continue-as-new."""
-    compensation_order: Order
+    compensation_order: CompensationOrder
     compensate_within_timeout: bool
     """Start no compensation once the timeout has passed."""
     history_steps: int
 
 
 class Workflows:
-    """`client` and `dapr` are needed only if the sidecar is not the one that the environment names.
+    """Registers and hosts workflows, machines and activities.
 
+    `client` and `dapr` are needed only if the sidecar is not the one that the environment names.
     `state_store` keeps the listeners of topics. A history is long after `history_steps`.
     """
 
@@ -49,10 +55,16 @@ class Workflows:
     ) -> None:
         self.runtime = runtime
         self._history_steps = history_steps
-        self._names: set[str] = set()
+        self._workflows: dict[str, Callable[..., Any]] = {}
+        self._activities: dict[str, Callable[..., Any]] = {}
         self._subscribers: dict[Topic, Subscriber] = {}
         self._services = Services(client, dapr, state_store)
         self._services.register(runtime)
+
+    @property
+    def client(self) -> Client:
+        """For activities. In a `Sandbox` it is the sandbox's client."""
+        return self._services.client
 
     def __enter__(self) -> Self:
         self.start()
@@ -63,17 +75,23 @@ class Workflows:
 
     def activity(self, function: F) -> F:
         """Registers an ordinary Dapr activity, `function(context, input)`, and leaves it callable."""
-        self.runtime.register_activity(function)
+        name = tasks.name_of(function)
+        self.runtime.register_activity(
+            converting(function, lambda: signature_of(function, "activity", name)), name=name
+        )
+        self._activities[name] = function
         return function
 
     @overload
     def workflow(self, function: F, /) -> F: ...
     @overload
-    def workflow(self, /, *, name: str | None = None, **options: Unpack[Options]) -> Callable[[F], F]: ...
     def workflow(
-        self, function: F | None = None, /, *, name: str | None = None, **options: Unpack[Options]
+        self, /, *, name: str | None = None, **options: Unpack[WorkflowOptions]
+    ) -> Callable[[F], F]: ...
+    def workflow(
+        self, function: F | None = None, /, *, name: str | None = None, **options: Unpack[WorkflowOptions]
     ) -> F | Callable[[F], F]:
-        """Registers `function(flow, input)`. Other workflows can still run it in line, with `yield from`."""
+        """Registers `function(flow, input)`. Other workflows can still run it in line, with `await`."""
 
         def register(function: F) -> F:
             if isinstance(function, type) or not callable(function):
@@ -82,7 +100,7 @@ class Workflows:
                 )
             if name:
                 alternate_name(name)(function)
-            self._register(tasks.name_of(function), lambda: FunctionBody(function), options)
+            self._register(function, lambda: FunctionBody(function, tasks.name_of(function)), options)
             return function
 
         return register(function) if function else register
@@ -90,13 +108,15 @@ class Workflows:
     @overload
     def machine(self, machine: M, /) -> M: ...
     @overload
-    def machine(self, /, **options: Unpack[Options]) -> Callable[[M], M]: ...
-    def machine(self, machine: M | None = None, /, **options: Unpack[Options]) -> M | Callable[[M], M]:
+    def machine(self, /, **options: Unpack[WorkflowOptions]) -> Callable[[M], M]: ...
+    def machine(
+        self, machine: M | None = None, /, **options: Unpack[WorkflowOptions]
+    ) -> M | Callable[[M], M]:
         """Registers a subclass of `Machine` as a workflow with the name of the class."""
 
         def register(machine: M) -> M:
             definition = Definition(machine)
-            self._register(machine.__name__, lambda: MachineBody(definition), options)
+            self._register(machine, lambda: MachineBody(definition), options)
             return machine
 
         return register(machine) if machine else register
@@ -112,6 +132,7 @@ class Workflows:
 
     def start(self) -> None:
         """Starts the runtime and reads the subscribed topics, in the background."""
+        self._check()
         self._services.is_subscribed = True
         self.runtime.start()
         try:
@@ -122,9 +143,11 @@ class Workflows:
             raise
 
     def shutdown(self) -> None:
+        """Stops what `start` started, and closes the connections that it opened."""
         for subscriber in self._subscribers.values():
             subscriber.stop()
         self.runtime.shutdown()
+        self._services.close()
 
     def serve(self) -> None:
         """For a program that only hosts workflows: starts, and shuts down on Ctrl-C or SIGTERM."""
@@ -136,16 +159,25 @@ class Workflows:
             pass
         self.shutdown()
 
-    def _register(self, name: str, body: Callable[[], Body], options: Options) -> None:
-        if unknown := options.keys() - Options.__optional_keys__:
-            known = ", ".join(sorted(Options.__optional_keys__))
+    def _check(self) -> None:
+        """Again, now that helpers which stand below their workflows exist too."""
+        for workflow in self._workflows.values():
+            refuse_forgotten_calls(workflow)
+
+    def _register(
+        self, workflow: Callable[..., Any], body: Callable[[], Body], options: WorkflowOptions
+    ) -> None:
+        name = tasks.name_of(workflow)
+        refuse_forgotten_calls(workflow)
+        if unknown := options.keys() - WorkflowOptions.__optional_keys__:
+            known = ", ".join(sorted(WorkflowOptions.__optional_keys__))
             raise TypeError(f"{name}: there is no option {min(unknown)!r}. Use one of: {known}.")
         settings = Settings(
             options.get("timeout"),
             checked_order(options.get("compensation_order", "reverse")),
             options.get("compensate_within_timeout", False),
             options.get("history_steps", self._history_steps),
-            self._names,
+            self._workflows.keys(),
             self._subscribers.keys(),
         )
         if not isinstance(settings.timeout, timedelta | None):
@@ -157,4 +189,4 @@ class Workflows:
             return Lifecycle(context, input, body(), settings).live()
 
         self.runtime.register_workflow(orchestrate, name=name)
-        self._names.add(name)
+        self._workflows[name] = workflow

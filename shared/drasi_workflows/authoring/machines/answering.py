@@ -4,12 +4,12 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from drasi_workflows.authoring import payloads
 from drasi_workflows.authoring.errors import Cancelled, summary
 from drasi_workflows.authoring.machines.executions import Executions
 from drasi_workflows.authoring.machines.machine import Definition
 from drasi_workflows.authoring.machines.persistence import Persistence
 from drasi_workflows.authoring.replay import replies
+from drasi_workflows.authoring.replay.awaiting import every_call_awaited
 from drasi_workflows.authoring.replay.flow import Flow, Parts
 from drasi_workflows.envelope import Envelope
 
@@ -51,4 +51,6 @@ class Answerer:
         if name == replies.SKIP_TIMER:
             self.executions.skip_timer(input["state"], input["timer"])
             return None
-        return payloads.invoke(self.definition.rpc(name), (self.fields.data, Flow(self.parts)), input)
+        run, leading = self.parts.run, (self.fields.data, Flow(self.parts))
+        with every_call_awaited(run):
+            return self.definition.run_rpc(name, leading, input, follows=run.follows)

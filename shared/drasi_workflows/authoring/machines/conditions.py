@@ -4,17 +4,20 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, TypeVar, overload
 
-from drasi_workflows.authoring.replay.inbox import Inbox, Message
+from drasi_workflows.authoring.replay.inbox import Inbox, Message, with_type
 
+T = TypeVar("T")
 # A condition as a snapshot holds it, with absolute deadlines.
 Armed = dict[str, Any]
 ToDeadline = Callable[[timedelta | datetime], int]
 
 
 class Condition:
-    def arm(self, deadline: ToDeadline) -> Armed:
+    """What a state can wait for: the base of `Timer`, `Channel`, `AnyOf` and `AllOf`."""
+
+    def _arm(self, deadline: ToDeadline) -> Armed:
         raise NotImplementedError
 
 
@@ -27,7 +30,7 @@ class Timer(Condition):
         self._when = timedelta(**units) if when is None else when
         self._id = id
 
-    def arm(self, deadline: ToDeadline) -> Armed:
+    def _arm(self, deadline: ToDeadline) -> Armed:
         return {"timer": self._id, "at": deadline(self._when)}
 
 
@@ -39,7 +42,7 @@ class Channel(Condition):
             raise TypeError('A Channel takes the name of its messages, as in Channel("verify").')
         self._name = name
 
-    def arm(self, deadline: ToDeadline) -> Armed:
+    def _arm(self, deadline: ToDeadline) -> Armed:
         return {"channel": self._name}
 
 
@@ -51,8 +54,8 @@ class _Combination(Condition):
             raise TypeError(f"{type(self).__name__} takes one or more of Timer, Channel, AnyOf and AllOf.")
         self._parts = parts
 
-    def arm(self, deadline: ToDeadline) -> Armed:
-        return {self.key: [part.arm(deadline) for part in self._parts]}
+    def _arm(self, deadline: ToDeadline) -> Armed:
+        return {self.key: [part._arm(deadline) for part in self._parts]}
 
 
 class AnyOf(_Combination):
@@ -71,14 +74,18 @@ class AllOf(_Combination):
 class Results:
     """What ended a state's wait."""
 
-    messages: list[Message] = field(default_factory=list)
+    messages: list[Message[Any]] = field(default_factory=list)
     timers: list[tuple[str | None, bool]] = field(default_factory=list)
     """Each timer's id, and whether it fired."""
     wait_failed: bool = False
 
-    def received(self, channel: str) -> list[Message]:
+    @overload
+    def received(self, channel: str, *, type: type[T]) -> list[Message[T]]: ...
+    @overload
+    def received(self, channel: str, *, type: Any = Any) -> list[Message[Any]]: ...
+    def received(self, channel: str, *, type: Any = Any) -> list[Message[Any]]:
         """The messages taken from that channel. The list is empty, and so false, if there are none."""
-        return [message for message in self.messages if message.name == channel]
+        return [with_type(message, type) for message in self.messages if message.name == channel]
 
     def fired(self, timer: str | int = 0) -> bool:
         """By id or by position among the timers. A skipped timer has fired."""

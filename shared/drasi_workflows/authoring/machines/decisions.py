@@ -45,7 +45,7 @@ def goto(states: StateName | Sequence[StateName], input: Any = None) -> Decision
 
 
 def complete(result: Any = None) -> Decision:
-    """The machine completes once no other state is left. The last result given is the workflow's."""
+    """The machine completes once no other state is left. The last result but None is the workflow's."""
     return Decision("complete", payloads.stored(result, "The result"))
 
 

@@ -11,9 +11,11 @@ from drasi_workflows.authoring.machines.decisions import Decision, decision_from
 from drasi_workflows.authoring.machines.executions import Execution, Executions
 from drasi_workflows.authoring.machines.machine import Definition, State
 from drasi_workflows.authoring.machines.persistence import Persistence
-from drasi_workflows.authoring.replay import tasks
+from drasi_workflows.authoring.replay import messages, tasks
+from drasi_workflows.authoring.replay.awaiting import every_call_awaited, steps_of
 from drasi_workflows.authoring.replay.flow import Flow, Parts
-from drasi_workflows.authoring.replay.scheduler import Branch, Steps, Wait, steps_of
+from drasi_workflows.authoring.replay.scheduler import Branch, Steps, Wait
+from drasi_workflows.authoring.signatures import signature_of
 
 
 class MachineBody:
@@ -43,7 +45,7 @@ class MachineBody:
         if self._error:
             raise self._error
         run.scheduler.raise_if_cancelled()
-        return next(reversed(self._outputs.values()))
+        return next((each for each in reversed(self._outputs.values()) if each is not None), None)
 
     def next_input(self, _: Any) -> Any:
         return {"data": self._fields.committed, "outputs": self._outputs, **self._executions.save()}
@@ -111,13 +113,16 @@ class MachineBody:
             run.warn("%s failed with a %s; on to %s.", id, type(error).__name__, state.recover_to)
             self._fields.commit_or_roll_back()
             decision = Decision("goto", moves=((state.recover_to, execution["input"]),))
-        yield from self._apply(id, decision, flow)
+        yield from self._apply(id, decision)
         del self._executions.busy[id], run.states[id]
 
     def _invoke(self, method: Any, flow: Flow, execution: Execution, *more: Any) -> Steps[Any]:
         # A copy, so that a retry and a recovery state get the input as it was.
         input = payloads.stored(execution["input"], "The input")
-        returned = yield from steps_of(payloads.invoke(method, (self._fields.data, flow), input, *more))
+        signature = signature_of(method, "state", execution["state"])
+        arguments = signature.arguments((self._fields.data, flow), input, *more, follows=self._run.follows)
+        with every_call_awaited(self._run):
+            returned = yield from steps_of(method(*arguments))
         self._fields.commit()
         return returned
 
@@ -128,7 +133,7 @@ class MachineBody:
                 condition = yield from self._invoke(condition, flow, execution)
             if not isinstance(condition, Condition | None):
                 raise TypeError("A wait_until method must return a Timer, Channel, AnyOf, AllOf or None.")
-            return condition.arm(self._run.deadline) if condition else None
+            return condition._arm(self._run.deadline) if condition else None
 
         try:
             execution["wait"] = yield from tasks.retrying(self._run, state.retry, attempt)
@@ -160,7 +165,7 @@ class MachineBody:
         returned = yield from self._invoke(state.execute, flow, execution, results)
         return decision_from(returned, execution["state"])
 
-    def _apply(self, id: str, decision: Decision, flow: Flow) -> Steps[None]:
+    def _apply(self, id: str, decision: Decision) -> Steps[None]:
         self._run.scheduler.raise_if_cancelled()
         if self._run.is_ending:
             return
@@ -168,7 +173,7 @@ class MachineBody:
         if kind == "fail":
             raise Rejected(decision.value)
         if kind == "complete_if_empty":
-            kind = "force_complete" if (yield from flow.close(decision.channel)) else "goto"
+            kind = "force_complete" if (yield from messages.close(self._run, decision.channel)) else "goto"
         if kind == "goto":
             again = [(execution["state"], execution["input"])]
             for name, input in again if decision.moves is None else decision.moves:

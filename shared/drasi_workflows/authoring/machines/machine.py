@@ -10,6 +10,7 @@ from dapr.ext.workflow import RetryPolicy
 from pydantic import BaseModel, ConfigDict
 
 from drasi_workflows.authoring.machines.conditions import Condition
+from drasi_workflows.authoring.signatures import Follows, always, signature_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 _STATE = "_drasi_state"
@@ -105,6 +106,11 @@ def owner_of(rpc: object) -> type[Machine] | None:
     return getattr(rpc, _RPC, None)
 
 
+def method_of(rpc: object) -> object:
+    """`Machine.some_rpc` is a new object each time, and this is not."""
+    return getattr(rpc, "__wrapped__", rpc) if owner_of(rpc) else rpc
+
+
 def member_name(member: Callable[..., Any] | str) -> str:
     if not isinstance(name := getattr(member, "__name__", member), str):
         raise TypeError("Give the method itself, without calling it, or its name.")
@@ -137,15 +143,30 @@ class Definition:
             if each.recover_to:
                 self.state(each.recover_to)
 
+    def methods(self) -> list[Callable[..., Any]]:
+        """All that the kit calls."""
+        waits = [each.wait_until for each in self.states.values() if callable(each.wait_until)]
+        return [*(each.execute for each in self.states.values()), *waits, *self.rpcs.values()]
+
+    def check_input(self, state: str, input: Any, follows: Follows = always) -> None:
+        signature_of(self.state(state).execute, "state", f"{self.machine.__name__}.{state}").check_input(
+            input, follows
+        )
+
     def state(self, name: str) -> State:
         if name not in self.states:
             raise LookupError(self._unknown("state", name, list(self.states)))
         return self.states[name]
 
-    def rpc(self, name: str) -> Callable[..., Any]:
+    def run_rpc(
+        self, name: str, leading: tuple[Machine, Any], input: Any, *, follows: Follows = always
+    ) -> Any:
         if name not in self.rpcs:
             raise LookupError(self._unknown("rpc", name, list(self.rpcs)))
-        return self.rpcs[name]
+        signature = signature_of(self.rpcs[name], "RPC", name)
+        result = self.rpcs[name](*signature.arguments(leading, input, follows=follows))
+        signature.result(result, follows)
+        return result
 
     def _unknown(self, kind: str, name: str, known: list[str]) -> str:
         return (

@@ -8,6 +8,7 @@ from typing import Any
 from dapr.ext.workflow import TaskFailedError
 
 from drasi_workflows.authoring.replay import tasks, waiting
+from drasi_workflows.authoring.replay.awaiting import Call, Waiting
 from drasi_workflows.authoring.replay.run import Run
 from drasi_workflows.authoring.replay.scheduler import Steps
 from drasi_workflows.authoring.topics import GLOBAL, LOCAL, Action, Topic, Transaction, Visibility, to_json
@@ -33,7 +34,7 @@ class ActionChannel:
 
     def __init__(self, channels: "Channels", run: Run, name: str, saved: dict[str, Any]) -> None:
         self.name = name
-        self.saved = saved
+        self._saved = saved
         """Its address, its limit, whether it has a predicate, and how many actions it dropped."""
         self._where: Predicate | None = None
         self._channels = channels
@@ -46,28 +47,35 @@ class ActionChannel:
     @property
     def dropped(self) -> int:
         """How many actions were pushed out of the full buffer."""
-        return int(self.saved["dropped"])
+        return int(self._saved["dropped"])
 
-    def take(self, *, timeout: waiting.Timeout = None) -> Steps[Action]:
+    def take(self, *, timeout: waiting.Timeout = None) -> Waiting[Action]:
+        """The oldest action. After `timeout`, this raises `TimeoutError`."""
+        return Call(self._run, "channel.take", self._take(timeout))
+
+    def close(self) -> Waiting[None]:
+        """Stops listening and discards the buffer."""
+        return Call(self._run, "channel.close", self._close())
+
+    def _take(self, timeout: waiting.Timeout) -> Steps[Action]:
         yield from waiting.until(self._run, self._queue.__len__, timeout, f"an action on {self.name!r}")
         return Action(**self._queue.take()["data"])
 
-    def close(self) -> Steps[None]:
-        """Stops listening and discards the buffer."""
+    def _close(self) -> Steps[None]:
         self._queue.keep(lambda _: False)
         yield from self._channels.close([self.name])
 
-    def configure(self, where: Predicate | None, limit: int | None) -> None:
+    def _configure(self, where: Predicate | None, limit: int | None) -> None:
         self._where = where
-        self.saved |= {"filtered": where is not None, "limit": limit}
+        self._saved |= {"filtered": where is not None, "limit": limit}
         self._queue.keep(self._wants)
         self._trim()
 
-    def offer(self, envelope: Envelope, size: int) -> None:
+    def _offer(self, envelope: Envelope, size: int) -> None:
         if self._wants(envelope):
             self._queue.add(envelope | {"name": self.name}, size)
             # A predicate is code, which no snapshot holds. Until it is back, a trim could drop a match.
-            if self._where or not self.saved["filtered"]:
+            if self._where or not self._saved["filtered"]:
                 self._trim()
 
     def _wants(self, envelope: Envelope) -> bool:
@@ -80,9 +88,9 @@ class ActionChannel:
             return False
 
     def _trim(self) -> None:
-        while self.saved["limit"] and len(self._queue) > self.saved["limit"]:
+        while self._saved["limit"] and len(self._queue) > self._saved["limit"]:
             self._queue.take()
-            self.saved["dropped"] += 1
+            self._saved["dropped"] += 1
 
 
 class Channels:
@@ -93,7 +101,7 @@ class Channels:
         run.handlers["action"] = self._accept
 
     def save(self) -> dict[str, Any]:
-        return {name: channel.saved for name, channel in self._open.items()}
+        return {name: channel._saved for name, channel in self._open.items()}
 
     def open(
         self, topic: Topic, where: Predicate | None, visibility: Visibility, limit: int | None, name: str
@@ -107,24 +115,24 @@ class Channels:
             )
         if (limit is None and visibility is GLOBAL) or (limit is not None and limit < 1):
             raise ValueError("Give a limit of 1 or more, such as limit=100. A GLOBAL channel must have one.")
-        if name in self._open and self._open[name].saved["address"] != address:
+        if name in self._open and self._open[name]._saved["address"] != address:
             raise ValueError(f"The channel {name!r} is open with another topic or visibility. Pass name=.")
         if name not in self._open:
             saved = {"address": address, "dropped": 0, "listening": False}
             self._open[name] = ActionChannel(self, run, name, saved)
         channel = self._open[name]
-        channel.configure(where, limit)
-        if not channel.saved["listening"]:
+        channel._configure(where, limit)
+        if not channel._saved["listening"]:
             listener = {"address": address, "origin": run.origin, "max": topic.max_listeners}
-            yield from tasks.call(run, tasks.LISTEN, listener, tasks.DEFAULT_RETRY)
-            channel.saved["listening"] = True
+            yield from tasks.call(run, tasks.LISTEN, listener, retry=tasks.DEFAULT_RETRY)
+            channel._saved["listening"] = True
         return channel
 
     def close(self, names: Collection[str] | None = None) -> Steps[None]:
         """Without names, all."""
         closing = [name for name in self._open if names is None or name in names]
-        addresses = {self._open.pop(name).saved["address"] for name in closing}
-        addresses -= {channel.saved["address"] for channel in self._open.values()}
+        addresses = {self._open.pop(name)._saved["address"] for name in closing}
+        addresses -= {channel._saved["address"] for channel in self._open.values()}
         if addresses:
             try:
                 leaver = {"addresses": sorted(addresses), "origin": self._run.origin}
@@ -142,6 +150,6 @@ class Channels:
     def _accept(self, envelope: Envelope, size: int) -> None:
         if self._run.inbox.is_new(envelope["id"]):
             for channel in self._open.values():
-                if channel.saved["address"] == envelope["name"]:
+                if channel._saved["address"] == envelope["name"]:
                     # Each channel gets a copy, since a taker may change what it takes.
-                    channel.offer(copy.deepcopy(envelope), size)
+                    channel._offer(copy.deepcopy(envelope), size)

@@ -15,25 +15,30 @@ from drasi_workflows.authoring.replay import tasks, waiting
 from drasi_workflows.authoring.replay.channels import publication
 from drasi_workflows.authoring.replay.run import Run
 from drasi_workflows.authoring.replay.scheduler import Steps
+from drasi_workflows.authoring.signatures import signature_of
 from drasi_workflows.authoring.topics import Action, Topic
 
-Order = Literal["reverse", "forward", "parallel"]
+CompensationOrder = Literal["reverse", "forward", "parallel"]
+Kind = Literal["activity", "workflow", "topic"]
 _DURATIONS = ("first_retry_interval", "max_retry_interval", "retry_timeout")
 
 
-def checked_order(order: Order) -> Order:
-    if order not in get_args(Order):
+def checked_order(order: CompensationOrder) -> CompensationOrder:
+    if order not in get_args(CompensationOrder):
         raise ValueError(f'{order!r} is not an order. Use "reverse", "forward" or "parallel".')
     return order
 
 
 @dataclass(frozen=True, slots=True)
 class Compensation:
-    kind: Literal["activity", "workflow", "topic"]
+    """One entry of `flow.compensations`, as it is stored."""
+
+    kind: Kind
     name: str
     payload: Any
     """For a topic, the message as it will be published."""
     retry: dict[str, Any] | None
+    timeout_seconds: float | None = None
 
 
 class Compensations:
@@ -46,32 +51,59 @@ class Compensations:
         self._too_late = too_late
 
     def save(self) -> list[dict[str, Any]]:
-        return [asdict(entry) for entry in self.entries]
+        # The snapshot's size decides when a history is full, so an entry with no timeout must not gain a byte.
+        return [
+            {
+                name: value
+                for name, value in asdict(entry).items()
+                if (name, value) != ("timeout_seconds", None)
+            }
+            for entry in self.entries
+        ]
 
     def view(self) -> tuple[Compensation, ...]:
         return tuple(copy.deepcopy(self.entries))
 
-    def add(self, target: tasks.Target | Topic, payload: Any, retry: RetryPolicy | None) -> None:
-        payload = payloads.stored(payload, "The payload of a compensation")
-        policy = _saved_policy(retry) if retry else None
+    def add(
+        self,
+        target: tasks.Target | Topic,
+        payload: Any,
+        *,
+        retry: RetryPolicy | None,
+        timeout: timedelta | None,
+    ) -> None:
+        kind = self._kind_of(target)
         if isinstance(target, Topic):
-            message = publication(self._run, target, Action(self._run.transaction_id, payload))
-            self.entries.append(Compensation("topic", target.name, message, policy))
-            return
-        name = tasks.name_of(target)
-        is_workflow = name in self._workflows or (
-            callable(target) and inspect.isgeneratorfunction(inspect.unwrap(target))
-        )
-        self.entries.append(Compensation("workflow" if is_workflow else "activity", name, payload, policy))
+            action = Action(
+                self._run.transaction_id, payloads.stored(payload, "The payload of a compensation")
+            )
+            name, payload = target.name, publication(self._run, target, action)
+        else:
+            name = tasks.name_of(target)
+            signature_of(target, "compensation", name).check_input(payload, self._run.follows)
+            payload = payloads.stored(payload, "The payload of a compensation")
+        if timeout is not None and (kind == "workflow" or not isinstance(timeout, timedelta)):
+            raise TypeError(
+                "A compensation's timeout must be a timedelta. A workflow has its own, where it is registered."
+            )
+        policy = _saved_policy(retry) if retry else None
+        seconds = None if timeout is None else timeout.total_seconds()
+        self.entries.append(Compensation(kind, name, payload, retry=policy, timeout_seconds=seconds))
 
-    def run(self, order: Order) -> Steps[None]:
+    def _kind_of(self, target: tasks.Target | Topic) -> Kind:
+        if isinstance(target, Topic):
+            return "topic"
+        is_generator = callable(target) and inspect.isgeneratorfunction(inspect.unwrap(target))
+        return "workflow" if is_generator or tasks.name_of(target) in self._workflows else "activity"
+
+    def run(self, order: CompensationOrder) -> Steps[None]:
         """Empties the list and runs all that it held, whatever fails and whoever cancels."""
         checked_order(order)
         due, self.entries = self.entries, []
         if due:
             yield from waiting.shielded(self._run, self._run_all(due, order))
 
-    def _run_all(self, due: list[Compensation], order: Order) -> Steps[None]:
+    def _run_all(self, due: list[Compensation], order: CompensationOrder) -> Steps[None]:
         if order == "parallel":
             outcomes = yield from waiting.all_of(self._run, [self._try(entry) for entry in due])
         else:
@@ -88,10 +120,13 @@ class Compensations:
         if self._too_late():
             return f"{entry.name} (not started before the timeout)"
         policy = _policy(entry.retry) if entry.retry else tasks.DEFAULT_RETRY
-        start = tasks.child if entry.kind == "workflow" else tasks.call
+        timeout = None if entry.timeout_seconds is None else timedelta(seconds=entry.timeout_seconds)
         name = tasks.PUBLISH if entry.kind == "topic" else entry.name
         try:
-            yield from start(self._run, name, entry.payload, policy)
+            if entry.kind == "workflow":
+                yield from tasks.child(self._run, name, entry.payload, retry=policy)
+            else:
+                yield from tasks.call(self._run, name, entry.payload, retry=policy, timeout=timeout)
         except Exception as error:
             return f"{entry.name} ({summary(error)})"
         return None

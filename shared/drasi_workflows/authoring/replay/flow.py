@@ -1,27 +1,53 @@
 """What workflow code can do."""
 
 import json
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any, NoReturn, TypeVar
+from random import Random
+from typing import Any, NoReturn, TypedDict, TypeVar, Unpack, overload
+from uuid import UUID
 
 from dapr.ext.workflow import RetryPolicy
 
 from drasi_workflows.authoring import payloads
-from drasi_workflows.authoring.errors import Cancelled, ContinueAsNew
-from drasi_workflows.authoring.replay import tasks, waiting
+from drasi_workflows.authoring.errors import ContinueAsNew
+from drasi_workflows.authoring.replay import messages, tasks, waiting
+from drasi_workflows.authoring.replay.awaiting import Call, Waiting, WorkflowCode
 from drasi_workflows.authoring.replay.channels import ActionChannel, Channels, Predicate, publication
-from drasi_workflows.authoring.replay.compensation import Compensation, Compensations, Order
+from drasi_workflows.authoring.replay.compensation import Compensation, CompensationOrder, Compensations
+from drasi_workflows.authoring.replay.following import Follower
 from drasi_workflows.authoring.replay.inbox import Message, Queue
+from drasi_workflows.authoring.replay.locks import Lock
 from drasi_workflows.authoring.replay.run import Run, moment
-from drasi_workflows.authoring.replay.scheduler import Steps, Wait
+from drasi_workflows.authoring.replay.scheduler import Steps
 from drasi_workflows.authoring.replay.variables import Var, Variables
+from drasi_workflows.authoring.signatures import Signature
 from drasi_workflows.authoring.topics import LOCAL, Action, Topic, Visibility
 from drasi_workflows.envelope import envelope
 
 T = TypeVar("T")
+V = TypeVar("V")
+A = TypeVar("A")
+B = TypeVar("B")
+C = TypeVar("C")
 _MAX_STATUS_BYTES = 16 * 1024
+
+
+class CallOptions(TypedDict, total=False):
+    """The keywords of `flow.call`. An attempt that outlasts `timeout` raises `TimeoutError`, and may be retried."""
+
+    retry: RetryPolicy | None
+    timeout: timedelta | None
+    app_id: str | None
+
+
+class ChildOptions(TypedDict, total=False):
+    """The keywords of `flow.child`."""
+
+    instance_id: str | None
+    retry: RetryPolicy | None
+    app_id: str | None
 
 
 @dataclass(slots=True)
@@ -34,14 +60,15 @@ class Parts:
     compensations: Compensations
     start_state: Callable[[Any, Any], None] | None = None
     """Set only in a machine."""
+    signature: Signature | None = None
+    """Set only in a function."""
+    locks: dict[str, Lock] = field(default_factory=dict)
     posted: list[Queue] = field(default_factory=list)
     """Where each post went, so that an RPC that fails can withdraw its own."""
-    created: list[Steps[Any]] = field(default_factory=list)
-    """Every call with an effect, to find those that nobody ran."""
 
 
 class Flow:
-    """The first argument of a workflow. Whatever returns `Steps` must be run with `yield from`."""
+    """The first argument of a workflow. A method that returns a coroutine does nothing until it is awaited."""
 
     def __init__(self, parts: Parts, execution_id: str | None = None) -> None:
         self.execution_id = execution_id
@@ -51,6 +78,7 @@ class Flow:
 
     @property
     def instance_id(self) -> str:
+        """Dapr's id of this workflow instance."""
         return self._run.context.instance_id
 
     @property
@@ -64,7 +92,17 @@ class Flow:
         return moment(self._run.now)
 
     @property
+    def random(self) -> Random:
+        """Draws the same on every replay. It is seeded by the instance's id and start, so it makes no secrets."""
+        return self._run.random
+
+    def uuid4(self) -> UUID:
+        """A new id, and the same on every replay. Use it for idempotency keys, not for secrets."""
+        return self._run.uuid4()
+
+    @property
     def is_replaying(self) -> bool:
+        """True while Dapr runs through what has happened already. Use it only to keep a log quiet."""
         return self._run.context.is_replaying
 
     def is_patched(self, name: str) -> bool:
@@ -80,61 +118,141 @@ class Flow:
     def status(self, value: Any) -> None:
         self._run.user_status = payloads.encoded(value, "flow.status", _MAX_STATUS_BYTES)
 
+    @overload
     def call(
-        self,
-        activity: tasks.Target,
-        input: Any = None,
-        *,
-        retry: RetryPolicy | None = None,
-        app_id: str | None = None,
-    ) -> Steps[Any]:
+        self, activity: Callable[[Any, V], Waiting[T]], input: V, **options: Unpack[CallOptions]
+    ) -> Waiting[T]: ...
+    @overload
+    def call(
+        self, activity: Callable[[Any, V], T], input: V, **options: Unpack[CallOptions]
+    ) -> Waiting[T]: ...
+    @overload
+    def call(self, activity: Callable[[Any], Waiting[T]], **options: Unpack[CallOptions]) -> Waiting[T]: ...
+    @overload
+    def call(self, activity: Callable[[Any], T], **options: Unpack[CallOptions]) -> Waiting[T]: ...
+    @overload
+    def call(self, activity: str, input: Any = None, **options: Unpack[CallOptions]) -> Waiting[Any]: ...
+    def call(self, activity: tasks.Target, input: Any = None, **options: Unpack[CallOptions]) -> Waiting[Any]:
         """Runs an activity. If it fails, this raises Dapr's `TaskFailedError`."""
-        return self._noted(tasks.call(self._run, activity, input, retry, app_id))
+        return self._call("call", tasks.call(self._run, activity, input, **options))
 
+    @overload
     def child(
-        self,
-        workflow: tasks.Target,
-        input: Any = None,
-        *,
-        instance_id: str | None = None,
-        retry: RetryPolicy | None = None,
-        app_id: str | None = None,
-    ) -> Steps[Any]:
-        """Runs a child workflow. A cancel is passed on to a child in this app, which is then awaited."""
-        return self._noted(tasks.child(self._run, workflow, input, retry, instance_id, app_id))
+        self, workflow: type | str, input: Any = None, **options: Unpack[ChildOptions]
+    ) -> Waiting[Any]: ...
+    @overload
+    def child(
+        self, workflow: Callable[[Any, V], WorkflowCode[T]], input: V, **options: Unpack[ChildOptions]
+    ) -> Waiting[T]: ...
+    @overload
+    def child(
+        self, workflow: Callable[[Any], WorkflowCode[T]], **options: Unpack[ChildOptions]
+    ) -> Waiting[T]: ...
+    def child(
+        self, workflow: tasks.Target, input: Any = None, **options: Unpack[ChildOptions]
+    ) -> Waiting[Any]:
+        """Runs a child workflow. A cancel is passed on to it. If someone else ends it, this raises `Closed`."""
+        return self._call("child", tasks.child(self._run, workflow, input, **options))
 
-    def sleep(self, when: timedelta | datetime) -> Steps[None]:
-        return self._noted(waiting.sleep(self._run, when))
+    def sleep(self, when: timedelta | datetime) -> Waiting[None]:
+        """Waits for that long, or until that time. The wait outlives the process."""
+        return self._call("sleep", waiting.sleep(self._run, when))
 
-    def until(self, condition: Callable[[], object], *, timeout: waiting.Timeout = None) -> Steps[None]:
+    def until(self, condition: Callable[[], object], *, timeout: waiting.Timeout = None) -> Waiting[None]:
         """Waits for a condition on the workflow's own data."""
-        return self._noted(waiting.until(self._run, condition, timeout, "a condition"))
+        return self._call("until", waiting.until(self._run, condition, timeout, "a condition"))
 
-    def var(self, name: str | None = None) -> Var:
-        return self._parts.variables.new(name)
+    @overload
+    def var(self, name: str | None = None, *, type: type[T]) -> Var[T]: ...
+    @overload
+    def var(self, name: str | None = None, *, type: Any = Any) -> Var[Any]: ...
+    def var(self, name: str | None = None, *, type: Any = Any) -> Var[Any]:
+        """A value that someone outside supplies. Hand them its `id`."""
+        return self._parts.variables.new(name, type)
 
-    def all_of(self, *branches: Steps[Any], **named: Steps[Any]) -> Steps[Any]:
+    def lock(self, name: str = "") -> Lock:
+        """For `async with`, where branches or states wait between reading shared data and writing it."""
+        return self._parts.locks.setdefault(name, Lock(self._run, name))
+
+    @overload
+    def all_of(self, a: Waiting[A], b: Waiting[B], /) -> Waiting[tuple[A, B]]: ...
+    @overload
+    def all_of(self, a: Waiting[A], b: Waiting[B], c: Waiting[C], /) -> Waiting[tuple[A, B, C]]: ...
+    @overload
+    def all_of(
+        self, a: Waiting[A], b: Waiting[B], c: Waiting[C], d: Waiting[T], /
+    ) -> Waiting[tuple[A, B, C, T]]: ...
+    @overload
+    def all_of(self, *branches: Waiting[T]) -> Waiting[list[T]]: ...
+    @overload
+    def all_of(self, **named: Waiting[Any]) -> Waiting[dict[str, Any]]: ...
+    def all_of(self, *branches: Any, **named: Any) -> Waiting[Any]:
         """The results as a list, or by name. The first failure cancels the rest, and waits for them."""
-        results = yield from waiting.all_of(self._run, _one_kind(branches, named))
-        return dict(zip(named, results, strict=True)) if named else results
+        members = waiting.branches_of(branches, named)
 
-    def any_of(self, *branches: Steps[Any], **named: Steps[Any]) -> Steps[Any]:
+        def steps() -> Steps[Any]:
+            results = yield from waiting.all_of(self._run, members)
+            return dict(zip(named, results, strict=True)) if named else results
+
+        return self._call("all_of", steps())
+
+    @overload
+    def any_of(self, a: Waiting[A], b: Waiting[B], /) -> Waiting[A | B]: ...
+    @overload
+    def any_of(self, a: Waiting[A], b: Waiting[B], c: Waiting[C], /) -> Waiting[A | B | C]: ...
+    @overload
+    def any_of(self, *branches: Waiting[T]) -> Waiting[T]: ...
+    @overload
+    def any_of(self, **named: Waiting[Any]) -> Waiting[dict[str, Any]]: ...
+    def any_of(self, *branches: Any, **named: Any) -> Waiting[Any]:
         """The first result or failure, once the rest are cancelled. By name, it is `{winner: result}`."""
-        position, result = yield from waiting.any_of(self._run, _one_kind(branches, named))
-        return {list(named)[position]: result} if named else result
+        members = waiting.branches_of(branches, named)
 
-    def receive(self, name: str, *, timeout: waiting.Timeout = None) -> Steps[Message]:
-        """Takes the oldest message of that name. After `timeout`, this raises `TimeoutError`."""
-        return (yield from self._mail(name, timeout)).take_message(name)
+        def steps() -> Steps[Any]:
+            position, result = yield from waiting.any_of(self._run, members)
+            return {list(named)[position]: result} if named else result
 
+        return self._call("any_of", steps())
+
+    @overload
+    def receive(
+        self, name: str, *, type: type[T], timeout: waiting.Timeout = None
+    ) -> Waiting[Message[T]]: ...
+    @overload
+    def receive(
+        self, name: str, *, type: Any = Any, timeout: waiting.Timeout = None
+    ) -> Waiting[Message[Any]]: ...
+    def receive(
+        self, name: str, *, type: Any = Any, timeout: waiting.Timeout = None
+    ) -> Waiting[Message[Any]]:
+        """Takes the oldest message of that name, with its data as `type`. After `timeout`: `TimeoutError`."""
+        return self._call("receive", messages.receive(self._run, name, type=type, timeout=timeout))
+
+    @overload
     def receive_all(
-        self, name: str, *, limit: int | None = None, timeout: waiting.Timeout = None
-    ) -> Steps[list[Message]]:
+        self, name: str, *, type: type[T], limit: int | None = None, timeout: waiting.Timeout = None
+    ) -> Waiting[list[Message[T]]]: ...
+    @overload
+    def receive_all(
+        self, name: str, *, type: Any = Any, limit: int | None = None, timeout: waiting.Timeout = None
+    ) -> Waiting[list[Message[Any]]]: ...
+    def receive_all(
+        self, name: str, *, type: Any = Any, limit: int | None = None, timeout: waiting.Timeout = None
+    ) -> Waiting[list[Message[Any]]]:
         """Waits for one message, then takes all that wait, up to `limit`."""
-        if limit is not None and limit < 1:
-            raise ValueError("The limit of receive_all must be 1 or more. Leave it out to take all.")
-        queue = yield from self._mail(name, timeout)
-        return [queue.take_message(name) for _ in range(min(len(queue), limit or len(queue)))]
+        return self._call(
+            "receive_all", messages.receive_all(self._run, name, type=type, limit=limit, timeout=timeout)
+        )
+
+    def follow(self, name: str, latest: T, *, until: Callable[[T], object] | None = None) -> AsyncIterator[T]:
+        """For `async for`: the data of each message, in the type of the workflow's input, which `latest` is.
+
+        It ends once `until` holds of the newest and no message waits. When the history is long it continues as new
+        with the newest as the input, so the function starts again from its top, with `flow.continued` true.
+        """
+        if not self._parts.signature:
+            raise TypeError("A machine continues as new by itself. Wait on Channel(name) in a state instead.")
+        return Follower(self._run, name, latest, type=self._parts.signature.input_type, until=until)
 
     def unread(self, name: str) -> int:
         """How many messages of that name wait."""
@@ -147,24 +265,9 @@ class Flow:
         queue.add(envelope(self._run.new_id(), "message", name, data))
         self._parts.posted.append(queue)
 
-    def close(self, name: str) -> Steps[bool]:
+    def close(self, name: str) -> Waiting[bool]:
         """True if no message of that name is unread or was reported as delivered. Otherwise, read on."""
-        run, queue = self._run, self._run.inbox.queue(name)
-        run.scheduler.raise_if_cancelled()
-        if not queue:
-            run.inbox.reopen(name)
-            run.inbox.closed.append(name)
-            # A timer's event queues behind every event that Dapr accepted before senders could see "closing".
-            barrier = run.context.create_timer(timedelta(0))
-            run.history.add_step()
-            try:
-                yield Wait(lambda: barrier.is_complete, task=barrier)
-            except Cancelled:
-                run.inbox.reopen(name)
-                raise
-        if queue:
-            run.inbox.reopen(name)
-        return name in run.inbox.closed
+        return self._call("close", messages.close(self._run, name))
 
     @property
     def continued(self) -> bool:
@@ -173,19 +276,52 @@ class Flow:
 
     @property
     def history_is_long(self) -> bool:
+        """Whether it is time for `continue_as_new`."""
         return self._run.history.is_long
 
     def continue_as_new(self, input: Any = None) -> NoReturn:
         """Starts the function again with an empty history. Messages, compensations and channels are kept."""
-        if self._parts.start_state:
+        if not self._parts.signature:
             raise TypeError("A machine continues as new by itself. Return goto(...) instead.")
+        self._parts.signature.check_input(input, self._run.follows)
         raise ContinueAsNew(payloads.stored(input, "The input of continue_as_new"))
 
+    @overload
     def add_compensation(
-        self, target: tasks.Target | Topic, payload: Any = None, *, retry: RetryPolicy | None = None
+        self,
+        target: Callable[[Any, V], object],
+        payload: V,
+        *,
+        retry: RetryPolicy | None = None,
+        timeout: timedelta | None = None,
+    ) -> None: ...
+    @overload
+    def add_compensation(
+        self,
+        target: Callable[[Any], object],
+        *,
+        retry: RetryPolicy | None = None,
+        timeout: timedelta | None = None,
+    ) -> None: ...
+    @overload
+    def add_compensation(
+        self,
+        target: Topic | type | str,
+        payload: Any = None,
+        *,
+        retry: RetryPolicy | None = None,
+        timeout: timedelta | None = None,
+    ) -> None: ...
+    def add_compensation(
+        self,
+        target: tasks.Target | Topic,
+        payload: Any = None,
+        *,
+        retry: RetryPolicy | None = None,
+        timeout: timedelta | None = None,
     ) -> None:
         """Registers an activity, workflow or topic to get `payload` after a failure, timeout or cancel."""
-        self._parts.compensations.add(target, payload, retry)
+        self._parts.compensations.add(target, payload, retry=retry, timeout=timeout)
 
     @property
     def compensations(self) -> tuple[Compensation, ...]:
@@ -193,11 +329,12 @@ class Flow:
         return self._parts.compensations.view()
 
     def clear_compensations(self) -> None:
+        """Forgets them, as when the point of no return is passed."""
         self._parts.compensations.entries = []
 
-    def compensate(self, order: Order = "reverse") -> Steps[None]:
+    def compensate(self, order: CompensationOrder = "reverse") -> Waiting[None]:
         """Runs the compensations now and forgets them. Neither a cancel nor the timeout interrupts it."""
-        return self._noted(self._parts.compensations.run(order))
+        return self._call("compensate", self._parts.compensations.run(order))
 
     def put(
         self,
@@ -206,10 +343,11 @@ class Flow:
         *,
         headers: dict[str, Any] | None = None,
         transaction_id: str | None = None,
-    ) -> Steps[None]:
+    ) -> Waiting[None]:
         """Publishes an action, by default in this workflow's transaction."""
         action = Action(transaction_id or self.transaction_id, payload, headers or {}, topic.name)
-        return self.call(tasks.PUBLISH, publication(self._run, topic, action), retry=tasks.DEFAULT_RETRY)
+        message = publication(self._run, topic, action)
+        return self._call("put", tasks.call(self._run, tasks.PUBLISH, message, retry=tasks.DEFAULT_RETRY))
 
     def channel(
         self,
@@ -219,11 +357,13 @@ class Flow:
         visibility: Visibility = LOCAL,
         limit: int | None = None,
         name: str | None = None,
-    ) -> Steps[ActionChannel]:
+    ) -> Waiting[ActionChannel]:
         """Starts to buffer a topic's actions. Opening the same name again gives the same buffer."""
         if where and self._parts.start_state:
             raise TypeError("A machine cannot save `where`, which is code. Filter in the state that reads.")
-        return self._noted(self._parts.channels.open(topic, where, visibility, limit, name or topic.name))
+        return self._call(
+            "channel", self._parts.channels.open(topic, where, visibility, limit, name or topic.name)
+        )
 
     def start_state(self, state: Callable[..., Any] | str, input: Any = None) -> None:
         """In a machine, starts one more state beside those that run. This is how an RPC starts one."""
@@ -231,18 +371,5 @@ class Flow:
             raise TypeError("Only a Machine has states. In a function, use flow.all_of() or flow.child().")
         self._parts.start_state(state, input)
 
-    def _mail(self, name: str, timeout: waiting.Timeout) -> Steps[Queue]:
-        queue = self._run.inbox.queue(name)
-        self._run.inbox.reopen(name)
-        yield from waiting.until(self._run, queue.__len__, timeout, f"the message {name!r}")
-        return queue
-
-    def _noted(self, steps: Steps[T]) -> Steps[T]:
-        self._parts.created.append(steps)
-        return steps
-
-
-def _one_kind(branches: tuple[Steps[Any], ...], named: dict[str, Steps[Any]]) -> list[Steps[Any]]:
-    if branches and named:
-        raise TypeError("Pass the branches either all by position or all by name.")
-    return [*branches, *named.values()]
+    def _call(self, method: str, steps: Steps[T]) -> Waiting[T]:
+        return Call(self._run, f"flow.{method}", steps)

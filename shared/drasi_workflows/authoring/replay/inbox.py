@@ -1,25 +1,35 @@
 """The queues of an instance, and the ids that it has seen."""
 
 from collections import deque
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, get_args
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar, get_args
 
 from drasi_workflows.authoring import payloads
 from drasi_workflows.authoring.replay.senders import Senders
+from drasi_workflows.authoring.signatures import typed
 from drasi_workflows.envelope import VERSION, Envelope, Kind, digest
 
+T = TypeVar("T")
 REMEMBERED_IDS = 1000
 _KINDS = get_args(Kind)
 
 
 @dataclass(frozen=True, slots=True)
-class Message:
+class Message(Generic[T]):
+    """What `flow.receive` gives. `data` is what was sent: for a change, the row or its transform."""
+
     id: str
     name: str
-    data: Any
+    data: T
     meta: dict[str, Any]
     """For a change: query, key, op and sequence."""
+
+
+def with_type(message: Message[Any], type: Any) -> Message[Any]:
+    if type is Any:
+        return message
+    return replace(message, data=typed(message.data, type, f"The message {message.name!r}"))
 
 
 def is_envelope(value: Any) -> bool:
@@ -53,8 +63,13 @@ class Queue:
         self.bytes -= size
         return envelope  # type: ignore[no-any-return]
 
-    def take_message(self, name: str) -> Message:
-        envelope = self.take()
+    def take_message(self, name: str) -> Message[Any]:
+        message = self.first_message(name)
+        self.take()
+        return message
+
+    def first_message(self, name: str) -> Message[Any]:
+        envelope = self.entries[0][1]
         return Message(envelope["id"], name, envelope.get("data"), envelope.get("meta") or {})
 
     def withdraw_newest(self) -> None:
@@ -128,9 +143,23 @@ class Inbox:
     def queued_bytes(self) -> int:
         return sum(queue.bytes for queue in self._queues.values())
 
+    def has_open_names(self) -> bool:
+        """Whether this run reads, or was sent, a name that it has not closed."""
+        return any(name not in self.closed for name, _ in self._message_queues())
+
     def unread(self) -> dict[str, int]:
-        keys = (key for key, queue in self._queues.items() if queue and key.startswith("message/"))
-        return {key.removeprefix("message/"): len(self._queues[key]) for key in keys}
+        return {name: len(queue) for name, queue in self._message_queues() if queue}
+
+    def unread_ids(self) -> list[str]:
+        """Of messages. A channel's actions share their queues."""
+        waiting = (envelope for _, queue in self._message_queues() for _, envelope in queue.entries)
+        return [envelope["id"] for envelope in waiting if envelope["kind"] == "message"][:REMEMBERED_IDS]
+
+    def _message_queues(self) -> Iterator[tuple[str, Queue]]:
+        for key, queue in self._queues.items():
+            kind, _, name = key.partition("/")
+            if kind in ("message", "event"):
+                yield name, queue
 
     def received(self) -> dict[str, Any]:
         """For the final status: the latest ids, without those that are still in a queue."""

@@ -1,6 +1,5 @@
 """The life of a run: the body, its timeout and cancel, compensation, and the hand-over to the next run."""
 
-import inspect
 from collections.abc import Callable, Collection, Generator
 from dataclasses import dataclass
 from datetime import timedelta
@@ -8,18 +7,28 @@ from typing import Any, Protocol
 
 from dapr.ext.workflow import DaprWorkflowContext, RetryPolicy
 
-from drasi_workflows.authoring import payloads, snapshot
-from drasi_workflows.authoring.errors import Cancelled, CompensationFailed, ContinueAsNew, Outcome, summary
+from drasi_workflows.authoring import payloads, sdk, snapshot
+from drasi_workflows.authoring.errors import (
+    Cancelled,
+    CompensationFailed,
+    ContinueAsNew,
+    Outcome,
+    for_log,
+    summary,
+)
 from drasi_workflows.authoring.replay import tasks, waiting
+from drasi_workflows.authoring.replay.awaiting import every_call_awaited, steps_of
 from drasi_workflows.authoring.replay.channels import Channels
-from drasi_workflows.authoring.replay.compensation import Compensations, Order
+from drasi_workflows.authoring.replay.compensation import CompensationOrder, Compensations
 from drasi_workflows.authoring.replay.flow import Flow, Parts
 from drasi_workflows.authoring.replay.history import History
+from drasi_workflows.authoring.replay.messages import await_accepted_events
 from drasi_workflows.authoring.replay.run import Run
-from drasi_workflows.authoring.replay.scheduler import Branch, Steps, Wait, steps_of
+from drasi_workflows.authoring.replay.scheduler import Branch, Steps, Wait
 from drasi_workflows.authoring.replay.variables import Variables
+from drasi_workflows.authoring.signatures import signature_of
 from drasi_workflows.authoring.topics import Topic
-from drasi_workflows.envelope import Envelope
+from drasi_workflows.envelope import Envelope, envelope
 
 _NUDGE_RETRY = RetryPolicy(
     first_retry_interval=timedelta(seconds=1),
@@ -43,9 +52,17 @@ class Body(Protocol):
 @dataclass(frozen=True, slots=True)
 class FunctionBody:
     function: Callable[..., Any]
+    name: str
 
     def steps(self, parts: Parts, value: Any) -> Steps[Any]:
-        return (yield from steps_of(payloads.invoke(self.function, (Flow(parts),), value)))
+        run = parts.run
+        parts.signature = signature = signature_of(self.function, "workflow", self.name)
+        arguments = signature.arguments((Flow(parts),), value, follows=run.follows)
+        with every_call_awaited(run):
+            result = yield from steps_of(self.function(*arguments))
+        result = payloads.stored(result, f"The result of {signature.label}")
+        signature.result(result, run.follows)
+        return result
 
     def next_input(self, asked: Any) -> Any:
         return asked
@@ -57,7 +74,7 @@ class FunctionBody:
 @dataclass(frozen=True, slots=True)
 class Settings:
     timeout: timedelta | None
-    compensation_order: Order
+    compensation_order: CompensationOrder
     compensate_within_timeout: bool
     history_steps: int
     workflows: Collection[str]
@@ -97,6 +114,11 @@ class Lifecycle:
         if root.error and self._outcome != "timed_out":
             self._outcome = "failed"
         final = {"outcome": self._outcome, **run.inbox.received(), "unread": run.inbox.unread()}
+        if ids := run.inbox.unread_ids():
+            final["unread_ids"] = ids
+            if self._outcome == "completed":
+                counts = ", ".join(f"{count} of {name!r}" for name, count in run.inbox.unread().items())
+                run.warn("ended with unread messages: %s. Use flow.follow() or flow.close().", counts)
         run.publish(**final, **self._body.final_status())
         return root.outcome()
 
@@ -118,9 +140,16 @@ class Lifecycle:
             failure = TimeoutError(
                 f"The workflow did not finish within its timeout, {self._settings.timeout}."
             )
+        if failure:
+            run.warn("failed: %s", for_log(failure))
+        tasks_when_ending = sdk.last_task_number(run.context)
         if failure or self._outcome == "cancelled":
             failure = yield from self._compensate(failure)
         yield from self._parts.channels.close()
+        # The final status must account for all that senders were told is delivered. Any task above saw to that.
+        has_waited = sdk.last_task_number(run.context) > tasks_when_ending
+        if not has_waited and run.inbox.has_open_names() and run.follows("unread-named"):
+            yield from await_accepted_events(run)
         if failure:
             raise failure
         if self._outcome == "cancelled":
@@ -130,13 +159,9 @@ class Lifecycle:
 
     def _work(self, value: Any) -> Steps[Any]:
         try:
-            result = yield from self._body.steps(self._parts, value)
+            return (yield from self._body.steps(self._parts, value))
         except ContinueAsNew as asked:
             request = asked
-        else:
-            self._report_forgotten_calls()
-            return payloads.stored(result, "The result of the workflow")
-        self._report_forgotten_calls()
         yield from self._use_up_waiter()
         raise request
 
@@ -144,6 +169,7 @@ class Lifecycle:
         try:
             yield from self._parts.compensations.run(self._settings.compensation_order)
         except CompensationFailed as error:
+            self._run.warn("a compensation failed. The instance's error says what is left to undo.")
             return CompensationFailed(f"{error}. They ran after {summary(cause) if cause else 'a cancel'}")
         return cause
 
@@ -158,7 +184,9 @@ class Lifecycle:
 
     def _nudge(self) -> Steps[None]:
         run = self._run
-        yield from tasks.notify(run, run.context.instance_id, "nudge", self._nudge_id, None, _NUDGE_RETRY)
+        yield from tasks.notify(
+            run, run.context.instance_id, envelope(self._nudge_id, "nudge", "", None), _NUDGE_RETRY
+        )
         yield from self._nudged()
 
     def _nudged(self) -> Steps[None]:
@@ -194,9 +222,3 @@ class Lifecycle:
             compensations=self._parts.compensations.save(),
         )
         return saved | {"bytes": payloads.size(saved)}
-
-    def _report_forgotten_calls(self) -> None:
-        for steps in self._parts.created:
-            if inspect.getgeneratorstate(steps) == inspect.GEN_CREATED:
-                name = getattr(steps, "__name__", "")
-                self._run.warn("a step (%s) was made but never ran. Is a `yield from` missing?", name)

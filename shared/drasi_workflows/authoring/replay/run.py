@@ -4,12 +4,15 @@ import json
 import logging
 from collections.abc import Callable, Generator
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from hashlib import sha256
+from random import Random
 from typing import Any
+from uuid import UUID
 
 from dapr.ext.workflow import DaprWorkflowContext, when_any
 
-from drasi_workflows.authoring import payloads
-from drasi_workflows.authoring.replay import sdk
+from drasi_workflows.authoring import payloads, sdk
 from drasi_workflows.authoring.replay.history import History
 from drasi_workflows.authoring.replay.inbox import Inbox, is_envelope
 from drasi_workflows.authoring.replay.replies import Replies, refusal
@@ -51,6 +54,10 @@ class Run:
         """A machine's executions, by id."""
         self._request_id: str | None = saved.get("request")
         self._serial: int = saved.get("serial", 0)
+        self.abandoned_task: int = saved.get("abandoned", 0)
+        """The highest number that an activity may have whose result nobody awaits."""
+        sdk.number_tasks_after(context, self.abandoned_task)
+        self._uuids = 0
         self._rules: dict[str, bool] = {}
         self._timers: dict[int, Any] = {}
         self._warned_of_history = False
@@ -62,7 +69,7 @@ class Run:
         )
 
     def save(self) -> dict[str, Any]:
-        return {
+        saved = {
             "inbox": self.inbox.save(),
             "replies": self.replies.save(),
             "number": self.number + 1,
@@ -72,6 +79,7 @@ class Run:
             "request": self._request_id,
             "serial": self._serial,
         }
+        return saved | {"abandoned": self.abandoned_task} if self.abandoned_task else saved
 
     @property
     def now(self) -> int:
@@ -89,6 +97,20 @@ class Run:
         """Never the same twice for this instance id, even if the id is used again."""
         self._serial += 1
         return f"{self.origin:x}-{self._serial}"
+
+    @cached_property
+    def random(self) -> Random:
+        return Random(self._seed("random"))
+
+    def uuid4(self) -> UUID:
+        self._uuids += 1
+        return UUID(bytes=self._seed(self._uuids)[:16], version=4)
+
+    def _seed(self, purpose: object) -> bytes:
+        """Running instances have drawn from it, so it must never change."""
+        return sha256(
+            json.dumps([self.context.instance_id, self.origin, self.number, purpose]).encode()
+        ).digest()
 
     def follows(self, rule: str) -> bool:
         """False if this run met the rule's case under a release that lacked the rule. It must replay as it ran.

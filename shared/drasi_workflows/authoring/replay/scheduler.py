@@ -1,10 +1,11 @@
 """Branches: generators that wait, and that can be spawned and cancelled. Nothing here calls Dapr."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Coroutine, Generator, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from drasi_workflows.authoring.errors import Cancelled, ContinueAsNew
+from drasi_workflows.authoring.replay.foreign import ForeignWait, explained
 
 T = TypeVar("T")
 
@@ -21,23 +22,17 @@ class Wait:
 
 
 Steps = Generator[Wait, None, T]
-"""What every waiting call returns, and so every function that uses one. Run it with `yield from`."""
+"""What a workflow or helper returns if it is a generator, which waits with `yield from`."""
+# A coroutine is driven as a generator is, and yields the same waits.
+Code = Steps[Any] | Coroutine[Any, Any, Any]
 
 
 def never() -> bool:
     return False
 
 
-def steps_of(result: Any) -> Steps[Any]:
-    """Lets a user's function be either a generator or a plain function."""
-    if hasattr(result, "__await__"):
-        result.close()
-        raise TypeError("Workflow code cannot be `async`. Use `def`, and `yield from` where it waits.")
-    return (yield from result) if isinstance(result, Generator) else result
-
-
 class Branch:
-    def __init__(self, steps: Steps[Any], on_exit: Callable[["Branch"], None] | None, shielded: bool) -> None:
+    def __init__(self, steps: Code, on_exit: Callable[["Branch"], None] | None, shielded: bool) -> None:
         self.steps = steps
         self.on_exit = on_exit
         self.children: list[Branch] = []
@@ -47,6 +42,8 @@ class Branch:
         self.error: BaseException | None = None
         self.was_cancelled = False
         self.unthrown: Cancelled | None = None
+        self.unawaited: dict[object, str] = {}
+        """The calls that were made and not yet awaited, with what to say of each. A child shares its parent's."""
         self._shielded = shielded
 
     def cancel(self, reason: Any = None) -> None:
@@ -78,10 +75,11 @@ class Scheduler:
         """The latest time, in microseconds, for which a timer has fired."""
 
     def spawn(
-        self, steps: Steps[Any], on_exit: Callable[[Branch], None] | None = None, *, shielded: bool = False
+        self, steps: Code, on_exit: Callable[[Branch], None] | None = None, *, shielded: bool = False
     ) -> Branch:
         """The current branch must outlive the new one."""
         branch = Branch(steps, on_exit, shielded)
+        branch.unawaited = self.current.unawaited
         self.current.children.append(branch)
         return branch
 
@@ -121,12 +119,14 @@ class Scheduler:
                 thrown = error
         self.current = branch
         try:
-            yielded: object = branch.steps.throw(thrown) if thrown else next(branch.steps)
+            yielded: object = branch.steps.throw(thrown) if thrown else branch.steps.send(None)
             while not isinstance(yielded, Wait):
-                yielded = branch.steps.throw(_bare_yield(yielded))
+                yielded = branch.steps.throw(ForeignWait(yielded))
         except StopIteration as stop:
             branch.result = stop.value
-        except (Exception, Cancelled, ContinueAsNew) as error:
+        except Exception as error:
+            branch.error = explained(error)
+        except (Cancelled, ContinueAsNew) as error:
             branch.error = error
         else:
             branch.wait = yielded
@@ -135,10 +135,3 @@ class Scheduler:
         if branch.on_exit:
             branch.on_exit(branch)
         return True
-
-
-def _bare_yield(yielded: object) -> TypeError:
-    return TypeError(
-        f"The workflow used a bare `yield` (of a {type(yielded).__name__}). "
-        "Write `yield from`, as in `result = yield from flow.call(activity, input)`."
-    )

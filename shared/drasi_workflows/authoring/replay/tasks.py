@@ -7,12 +7,13 @@ from typing import Any, TypeVar, cast
 
 from dapr.ext.workflow import DaprWorkflowContext, RetryPolicy, TaskFailedError
 
-from drasi_workflows.authoring import payloads
-from drasi_workflows.authoring.errors import Cancelled
+from drasi_workflows.authoring import payloads, sdk
+from drasi_workflows.authoring.errors import Closed, InvalidValue
 from drasi_workflows.authoring.replay import waiting
 from drasi_workflows.authoring.replay.run import MICROSECOND, Run
 from drasi_workflows.authoring.replay.scheduler import Steps, Wait
-from drasi_workflows.envelope import Kind, envelope
+from drasi_workflows.authoring.signatures import signature_of
+from drasi_workflows.envelope import Envelope, envelope
 
 T = TypeVar("T")
 Target = Callable[..., Any] | str
@@ -22,6 +23,9 @@ RAISE = "drasi.raise"
 PUBLISH = "drasi.publish"
 LISTEN = "drasi.listen"
 LEAVE = "drasi.leave"
+OUTCOME = "drasi.outcome"
+
+_NO_RESULT = "It is a child of this workflow, and has no result."
 
 DEFAULT_RETRY = RetryPolicy(
     first_retry_interval=timedelta(seconds=1), max_number_of_attempts=6, backoff_coefficient=2
@@ -43,6 +47,13 @@ def name_of(target: Target) -> str:
     return cast(str, DaprWorkflowContext(cast(Any, _Echo())).call_activity(target))
 
 
+def _is_final(error: Exception) -> bool:
+    """Whether another attempt would be wrong: the work was done and its result is bad, or someone ended it."""
+    if isinstance(error, TaskFailedError):
+        return error.details.error_type in ("NonRetryableError", InvalidValue.__name__)
+    return isinstance(error, Closed)
+
+
 def retrying(run: Run, policy: RetryPolicy | None, attempt: Callable[[], Steps[T]]) -> Steps[T]:
     """Unlike Dapr's own retries, the pause between two attempts can be cancelled."""
     if policy is None:
@@ -56,61 +67,99 @@ def retrying(run: Run, policy: RetryPolicy | None, attempt: Callable[[], Steps[T
             return (yield from attempt())
         except Exception as error:
             too_late = give_up is not None and run.now + pause // MICROSECOND >= give_up
-            is_final = isinstance(error, TaskFailedError) and error.details.error_type == "NonRetryableError"
-            if attempts >= policy.max_number_of_attempts or too_late or is_final:
+            if attempts >= policy.max_number_of_attempts or too_late or _is_final(error):
                 raise
         yield from waiting.sleep(run, pause)
         pause *= policy.backoff_coefficient or 1
 
 
 def call(
-    run: Run, activity: Target, input: Any, retry: RetryPolicy | None = None, app_id: str | None = None
+    run: Run,
+    activity: Target,
+    input: Any,
+    *,
+    retry: RetryPolicy | None = None,
+    timeout: timedelta | None = None,
+    app_id: str | None = None,
 ) -> Steps[Any]:
     name = name_of(activity)
-    size = len(payloads.encoded(input, f"The input of the activity {name!r}"))
+    signature = signature_of(activity, "activity", name)
+    size = signature.check_input(input, run.follows)
 
     def attempt() -> Steps[Any]:
         run.scheduler.raise_if_cancelled()
-        task: Any = run.context.call_activity(name, input=input, app_id=app_id)
+        deadline = None if timeout is None else run.deadline(timeout)
+        task: Any = run.context.call_activity(name, input=payloads.for_sdk(input), app_id=app_id)
         run.history.bytes += size
-        return (yield from _result(run, task))
+        # Work in flight cannot be stopped. It is awaited, so that its undo gets registered.
+        yield Wait(lambda: task.is_complete, deadline, task, cancellable=False)
+        if not task.is_complete:
+            run.abandoned_task = sdk.last_task_number(run.context)
+            run.scheduler.raise_if_cancelled()
+            raise TimeoutError(
+                f"The activity {name!r} did not finish within {timeout}. It may still be running."
+            )
+        return _result(run, task)
 
-    return (yield from retrying(run, retry, attempt))
+    return signature.result((yield from retrying(run, retry, attempt)), run.follows)
 
 
 def child(
     run: Run,
     workflow: Target,
     input: Any,
+    *,
     retry: RetryPolicy | None = None,
     instance_id: str | None = None,
     app_id: str | None = None,
 ) -> Steps[Any]:
     name = name_of(workflow)
-    size = len(payloads.encoded(input, f"The input of the workflow {name!r}"))
+    signature = signature_of(workflow, "workflow", name)
+    size = signature.check_input(input, run.follows)
 
     def attempt() -> Steps[Any]:
         run.scheduler.raise_if_cancelled()
         id = f"{run.context.instance_id}:{run.new_id()}" if instance_id is None else checked_id(instance_id)
-        task: Any = run.context.call_child_workflow(name, input=input, instance_id=id, app_id=app_id)
+        task: Any = run.context.call_child_workflow(
+            name, input=payloads.for_sdk(input), instance_id=id, app_id=app_id
+        )
         run.history.bytes += size
         branch = run.scheduler.current
         yield Wait(lambda: task.is_complete or branch.unthrown, task=task, cancellable=False)
-        if task.is_complete or not branch.unthrown or app_id:
-            return (yield from _result(run, task))
-        reason = branch.unthrown.reason
-        yield from waiting.shielded(run, notify(run, id, "cancel", run.new_id(), reason, DEFAULT_RETRY))
-        result = yield from _result(run, task)
-        if result == {"cancelled": reason}:
-            branch.unthrown = None
-            raise Cancelled(reason)
+        passed_on = None if task.is_complete or app_id else branch.unthrown
+        if passed_on:
+            cancel = envelope(run.new_id(), "cancel", "", passed_on.reason)
+            yield from waiting.shielded(run, notify(run, id, cancel, DEFAULT_RETRY))
+        yield Wait(lambda: task.is_complete, task=task, cancellable=False)
+        try:
+            result = _result(run, task)
+        except TaskFailedError as error:
+            # Dapr reports a terminated child as one that failed with no error.
+            if error.details.error_type or error.details.message or not run.follows("ended-child"):
+                raise
+            raise Closed(id, "terminated", _NO_RESULT) from None
+        if passed_on and result == {"cancelled": passed_on.reason}:
+            run.scheduler.raise_if_cancelled()
+        if (yield from _was_cancelled(run, None if app_id else id, result)):
+            run.scheduler.raise_if_cancelled()
+            raise Closed(id, "cancelled", _NO_RESULT)
         return result
 
-    return (yield from retrying(run, retry, attempt))
+    return signature.result((yield from retrying(run, retry, attempt)), run.follows)
 
 
-def notify(run: Run, instance_id: str, kind: Kind, id: str, data: Any, retry: RetryPolicy) -> Steps[None]:
-    yield from call(run, RAISE, {"to": instance_id, "envelope": envelope(id, kind, "", data)}, retry)
+def _was_cancelled(run: Run, child_id: str | None, result: Any) -> Steps[bool]:
+    """Dapr calls a cancelled workflow completed. Only a child in this app can be asked how it really ended."""
+    if not (isinstance(result, dict) and result.keys() == {"cancelled"} and run.follows("ended-child")):
+        return False
+    if not child_id:
+        return True
+    outcome = yield from waiting.shielded(run, call(run, OUTCOME, child_id, retry=DEFAULT_RETRY))
+    return bool(outcome != "completed")
+
+
+def notify(run: Run, instance_id: str, envelope: Envelope, retry: RetryPolicy) -> Steps[None]:
+    yield from call(run, RAISE, {"to": instance_id, "envelope": envelope}, retry=retry)
 
 
 def checked_id(instance_id: str) -> str:
@@ -124,9 +173,7 @@ def checked_id(instance_id: str) -> str:
     return instance_id
 
 
-def _result(run: Run, task: Any) -> Steps[Any]:
-    # Work in flight cannot be stopped. It is awaited, so that its undo gets registered.
-    yield Wait(lambda: task.is_complete, task=task, cancellable=False)
+def _result(run: Run, task: Any) -> Any:
     try:
         result = task.get_result()
     except TaskFailedError as error:

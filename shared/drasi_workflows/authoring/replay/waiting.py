@@ -1,12 +1,13 @@
 """Waiting for time, for a condition, and for several branches."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Coroutine, Generator, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
 from drasi_workflows.authoring.errors import Cancelled, for_log
+from drasi_workflows.authoring.replay.awaiting import Call
 from drasi_workflows.authoring.replay.run import Run
-from drasi_workflows.authoring.replay.scheduler import Branch, Steps, Wait, never
+from drasi_workflows.authoring.replay.scheduler import Branch, Code, Steps, Wait, never
 
 Timeout = timedelta | datetime | None
 
@@ -30,7 +31,22 @@ def shielded(run: Run, steps: Steps[Any]) -> Steps[Any]:
     return branch.outcome()
 
 
-def any_of(run: Run, rivals: Sequence[Steps[Any]]) -> Steps[tuple[int, Any]]:
+def branches_of(positional: Sequence[object], named: dict[str, Any]) -> list[Code]:
+    if positional and named:
+        raise TypeError("Pass the branches either all by position or all by name.")
+    return [_branch_of(member) for member in (*positional, *named.values())]
+
+
+def _branch_of(member: object) -> Code:
+    if not isinstance(member, Generator | Coroutine):
+        raise TypeError(
+            f"A branch cannot be a {type(member).__name__}. Pass each call as its own argument, without "
+            "`await`, as in flow.all_of(flow.call(a), flow.call(b)) or flow.all_of(*calls)."
+        )
+    return member.__await__() if isinstance(member, Call) else member
+
+
+def any_of(run: Run, rivals: Sequence[Code]) -> Steps[tuple[int, Any]]:
     """The position and result of the first to exit."""
     if not rivals:
         raise ValueError("any_of needs at least one branch, or it would wait for ever.")
@@ -39,7 +55,7 @@ def any_of(run: Run, rivals: Sequence[Steps[Any]]) -> Steps[tuple[int, Any]]:
     return branches.index(winner), winner.outcome()
 
 
-def all_of(run: Run, parts: Sequence[Steps[Any]]) -> Steps[list[Any]]:
+def all_of(run: Run, parts: Sequence[Code]) -> Steps[list[Any]]:
     branches, decider = yield from _group(run, parts, first_decides=False)
     if decider:
         decider.outcome()
@@ -47,14 +63,8 @@ def all_of(run: Run, parts: Sequence[Steps[Any]]) -> Steps[list[Any]]:
 
 
 def _group(
-    run: Run, members: Sequence[Steps[Any]], *, first_decides: bool
+    run: Run, members: Sequence[Code], *, first_decides: bool
 ) -> Steps[tuple[list[Branch], Branch | None]]:
-    for member in members:
-        if not isinstance(member, Generator):
-            raise TypeError(
-                f"A branch cannot be a {type(member).__name__}. Pass each call as its own argument, without "
-                "`yield from`, as in flow.all_of(flow.call(a), flow.call(b)) or flow.all_of(*calls)."
-            )
     decider: Branch | None = None
 
     def on_exit(branch: Branch) -> None:
@@ -74,6 +84,9 @@ def _group(
         for branch in branches:
             branch.cancel(parent.unthrown.reason)
     yield Wait(lambda: not parent.children, cancellable=False)
+    if any(branch.was_cancelled for branch in branches):
+        # It may have been handed calls that it never got to.
+        parent.unawaited.clear()
     # Results that came in spite of a cancel are returned, so that their undo can be registered.
     if not decider and any(branch.error for branch in branches):
         run.scheduler.raise_if_cancelled()

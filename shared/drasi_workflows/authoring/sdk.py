@@ -1,4 +1,4 @@
-"""All that workflow code takes from the private part of Dapr's SDK, whose version is pinned for it."""
+"""All that the kit takes from the private part of Dapr's SDK, whose version is pinned for it."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,8 +6,26 @@ from types import SimpleNamespace
 from typing import Any
 
 from dapr.ext.workflow import DaprWorkflowContext
+from dapr.ext.workflow._durabletask.internal.shared import AUTO_SERIALIZED, is_async_callable
 
 Rewrap = Callable[[str, Any], Any]
+
+AS_NAMESPACE: str = AUTO_SERIALIZED
+"""The key that makes the SDK read a JSON object as a `SimpleNamespace`."""
+is_async: Callable[[Any], bool] = is_async_callable
+
+
+def _inner(context: DaprWorkflowContext) -> Any:
+    return vars(context)["_DaprWorkflowContext__obj"]
+
+
+def last_task_number(context: DaprWorkflowContext) -> int:
+    return int(_inner(context)._sequence_number)
+
+
+def number_tasks_after(context: DaprWorkflowContext, number: int) -> None:
+    """Dapr gives an activity's result to whatever has its number, even after a continue-as-new."""
+    _inner(context)._sequence_number = number
 
 
 def redirect_events(
@@ -18,7 +36,7 @@ def redirect_events(
     The public way is a waiter for each name. Each would cost a timer in every run, and could not be withdrawn.
     Across a continue-as-new the SDK would also lose the order between names, and turn 0 and "" into None.
     """
-    inner = vars(context)["_DaprWorkflowContext__obj"]
+    inner = _inner(context)
 
     def arrive(name: str, data: Any) -> None:
         body = rewrap(name, data)
