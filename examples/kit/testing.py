@@ -1,25 +1,36 @@
-import sys
-from pathlib import Path
+from datetime import timedelta
 
-from dapr.ext.workflow import DaprWorkflowClient
+from dapr.ext.workflow import WorkflowRuntime
 
-from drasi_workflows.authoring import Client
-from drasi_workflows.local import LocalDapr
+from drasi_workflows.authoring import Workflows
+from drasi_workflows.testing import Sandbox
 
-# Serves the workflows of inbox.py, which is in this folder.
-APP = f"import runpy; runpy.run_path({str(Path(__file__).with_name('inbox.py'))!r})['workflows'].serve()"
+workflows = Workflows(WorkflowRuntime())
 
 
-def test_a_shipped_order_closes():
-    with LocalDapr() as dapr:
-        sidecar = dapr.sidecar("orders")
-        dapr.workflow_app(sidecar, [sys.executable, "-c", APP])
-        with Client(DaprWorkflowClient("127.0.0.1", str(sidecar.grpc_port))) as client:
-            id = client.start("follow_order", {"status": "new"})
-            client.send(id, "OrderChanged", {"status": "shipped"})
-            assert client.result(id) == "closed"
+@workflows.activity
+def send_email(context, address):
+    raise NotImplementedError
+
+
+@workflows.workflow
+async def chase(flow, address):
+    while True:
+        try:
+            return (await flow.receive("Paid", timeout=timedelta(days=7))).data
+        except TimeoutError:
+            await flow.call(send_email, address)
+
+
+def test_an_invoice_is_chased_weekly_until_it_is_paid():
+    sent = []
+    with Sandbox(workflows, activities={send_email: sent.append}) as box:
+        id = box.client.start(chase, "ada@example.com")
+        box.advance(timedelta(days=14))
+        box.client.send(id, "Paid", 40)
+        assert (len(sent), box.client.result(id)) == (2, 40)
 
 
 if __name__ == "__main__":
-    test_a_shipped_order_closes()
+    test_an_invoice_is_chased_weekly_until_it_is_paid()
     print("passed")

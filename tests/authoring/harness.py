@@ -1,4 +1,4 @@
-"""A workflow app inside the test process, on a real sidecar, so that a test defines its workflows in line."""
+"""A workflow app in the test process, on a real sidecar or in a sandbox. A test defines its workflows in line."""
 
 import itertools
 import json
@@ -13,12 +13,15 @@ from dapr.conf import settings
 from dapr.ext.workflow import DaprWorkflowClient, RetryPolicy, WorkflowRuntime
 
 from drasi_workflows.authoring import Client, Closed, Workflows
-from drasi_workflows.authoring.client.connection import blocking
 from drasi_workflows.envelope import INBOX_EVENT
 from drasi_workflows.local import component, wait_until
+from drasi_workflows.testing import Sandbox
 
 PATIENCE_SECONDS = 60
 _serial = itertools.count()
+
+# For a test of threads or of the connection. A sandbox has neither.
+only_on_dapr = pytest.mark.parametrize("app", ["dapr"], indirect=True)
 
 
 def attempts(count, pause=timedelta(milliseconds=1)):
@@ -53,6 +56,42 @@ class App:
             self.client.close()
             self.dapr.close()
 
+    wait_until = staticmethod(wait_until)
+
+    def gate(self, then):
+        entered, opened = [], threading.Event()
+
+        def gate(_, value):
+            entered.append(value)
+            assert opened.wait(PATIENCE_SECONDS)
+            return then(value)
+
+        self.workflows.activity(_renamed(gate))
+        return gate, entered, opened.set
+
+
+class SandboxApp:
+    def __init__(self):
+        self.workflows = Workflows(WorkflowRuntime())
+
+    @contextmanager
+    def running(self):
+        with Sandbox(self.workflows) as self.box:
+            self.client, self.dapr = self.box.client, self.workflows._services.dapr
+            yield self
+
+    def wait_until(self, condition, what):
+        deadline = self.box.now + timedelta(seconds=PATIENCE_SECONDS)
+        self.box.advance(timedelta(0))
+        while not condition():
+            assert self.box.now < deadline, f"waited in vain for {what}"
+            self.box.advance(timedelta(milliseconds=10))
+
+    def gate(self, then):
+        gate = self.workflows.activity(_renamed(lambda _, value: then(value)))
+        hold = self.box.hold(gate)
+        return gate, hold, hold.release
+
 
 class Kit:
     """One test's view of an app. It gives each thing that the test registers a name of its own."""
@@ -62,6 +101,7 @@ class Kit:
         self.client = app.client
         self.sdk = app.client.connection.dapr
         self.history_steps = history_steps
+        self.wait_until = app.wait_until
         self.log = []
         self._gates = []
 
@@ -83,22 +123,16 @@ class Kit:
         register = self.app.workflows.machine(**{"history_steps": self.history_steps} | options)
         return register(_renamed(machine)) if machine else lambda machine: register(_renamed(machine))
 
-    def gate(self):
+    def gate(self, then=lambda value: value):
         """An activity that stays in flight until `.open()`."""
-        entered, opened = [], threading.Event()
-
-        @self.activity
-        def gate(_, value):
-            entered.append(value)
-            assert opened.wait(PATIENCE_SECONDS)
-            return value
-
-        gate.open = opened.set
-        gate.await_entry = lambda count=1: wait_until(lambda: len(entered) >= count, "the activity to start")
+        gate, entered, gate.open = self.app.gate(then)
+        gate.await_entry = lambda count=1: self.wait_until(
+            lambda: len(entered) >= count, "the activity to start"
+        )
         self._gates.append(gate)
         return gate
 
-    def open_gates(self):
+    def close(self):
         for gate in self._gates:
             gate.open()
 
@@ -122,16 +156,21 @@ class Kit:
     def raise_event(self, instance_id, name, data):
         """The SDK's own client would drop a falsy value."""
         engine = self.client.connection.within(PATIENCE_SECONDS)
-        blocking(engine.raise_event(instance_id, name, json.dumps(data).encode()))
+        self.client.connection.run(engine.raise_event(instance_id, name, json.dumps(data).encode()))
+
+    def giving_up_after(self, seconds):
+        return Client(self.client.connection, timeout_seconds=seconds)
 
     def await_status(self, instance_id, status):
-        wait_until(lambda: self.client.describe(instance_id).status == status, f"the status {status!r}")
+        self.wait_until(lambda: self.client.describe(instance_id).status == status, f"the status {status!r}")
 
     def await_states(self, instance_id, *states):
-        wait_until(lambda: self.client.describe(instance_id).states == list(states), f"the states {states}")
+        self.wait_until(
+            lambda: self.client.describe(instance_id).states == list(states), f"the states {states}"
+        )
 
     def await_log(self, count):
-        wait_until(lambda: len(self.log) >= count, f"{count} entries in the log")
+        self.wait_until(lambda: len(self.log) >= count, f"{count} entries in the log")
 
     def runs(self, instance_id):
         """How often the instance has continued as new."""

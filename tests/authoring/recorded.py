@@ -5,8 +5,10 @@
 
 import json
 import sys
+import time
 from contextlib import suppress
-from datetime import timedelta
+from dataclasses import dataclass
+from datetime import date, timedelta
 from pathlib import Path
 from unittest import mock
 
@@ -85,7 +87,38 @@ def careless(flow, label: str = "default"):
     flow.continue_as_new()
 
 
+@dataclass
+class Row:
+    day: date
+    is_last: bool = False
+
+
+def stamp(_, row: Row) -> date:
+    return row.day
+
+
+def slow(_):
+    time.sleep(1)
+
+
+async def modern(flow, row: Row):
+    if not flow.continued:
+        flow.add_compensation(stamp, row, timeout=timedelta(minutes=1))
+        with suppress(TimeoutError):
+            await flow.call(slow, timeout=timedelta(milliseconds=10))
+        with suppress(Closed):
+            await flow.child(idler, instance_id="modern-child")
+    async for changed in flow.follow("Changed", row, until=lambda row: row.is_last):
+        async with flow.lock():
+            flow.status = [await flow.call(stamp, changed), flow.uuid4(), flow.random.random()]
+    await flow.compensate()
+    return (await flow.receive("Other")).data
+
+
 def register(workflows):
+    workflows.activity(stamp)
+    workflows.activity(slow)
+    workflows.workflow(history_steps=3)(modern)
     workflows.activity(mistyped)
     for function in (listener, idler, careless):
         workflows.workflow(function)
@@ -135,6 +168,16 @@ def mended_since(client):
     wait_until(lambda: client.describe("idler").status, "the child")
     client.cancel("idler", "from outside")
     client.result("careless")
+
+
+def awaited_and_typed(client):
+    client.start(modern, Row(date(2027, 1, 1)), instance_id="modern")
+    wait_until(lambda: client.describe("modern-child").status, "the child")
+    client.cancel("modern-child")
+    client.connection.dapr.raise_workflow_event("modern", "Changed", data={"day": "2027-01-02"})
+    client.send("modern", "Changed", Row(date(2027, 1, 3), is_last=True), id="last")
+    client.send_all("modern", "Other", ["read", "unread"], id="other")
+    assert client.result("modern") == "read"
 
 
 def record(name, story):

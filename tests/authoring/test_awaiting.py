@@ -60,7 +60,11 @@ async def under_a_timeout(flow):
     ],
 )
 def test_asyncio_fails_with_the_name_of_the_kits_call(usual_kit, misuse, advice):
-    assert advice in usual_kit.failure(usual_kit.workflow(lambda flow: misuse(flow)))
+    @usual_kit.workflow
+    async def borrower(flow):
+        await misuse(flow)
+
+    assert advice in usual_kit.failure(borrower)
 
 
 async def helper(flow):

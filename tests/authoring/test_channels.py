@@ -17,8 +17,7 @@ from drasi_workflows.authoring import (
     goto,
     state,
 )
-from drasi_workflows.local import wait_until
-from tests.authoring.harness import App, Kit, pubsub
+from tests.authoring.harness import App, SandboxApp, pubsub
 from tests.support import servers
 
 FIELDS = [{"name": "transaction_id", "type": "string"}, {"name": "payload", "type": "long"}]
@@ -44,20 +43,26 @@ AVRO = [
 ]
 
 
-@pytest.fixture(scope="module")
-def topics_app(dapr, redis):
-    app = App(
-        dapr.sidecar("kit-topics", [servers.redis_store("statestore", redis, actors=True), pubsub(redis)])
-    )
+def subscribed(app):
     for topic in (EVENTS, SCARCE, DEAD, *AVRO):
         app.workflows.subscribe(topic)
-    with app.running():
+    return app
+
+
+@pytest.fixture(scope="module")
+def topics_app(dapr, redis):
+    store = servers.redis_store("statestore", redis, actors=True)
+    with subscribed(App(dapr.sidecar("kit-topics", [store, pubsub(redis)]))).running() as app:
         yield app
 
 
-@pytest.fixture(params=[50, 1], ids=["usual", "continuing"])
-def kit(topics_app, request):
-    return Kit(topics_app, request.param)
+@pytest.fixture(params=["sandbox", "dapr"])
+def app(request):
+    if request.param == "dapr":
+        yield request.getfixturevalue("topics_app")
+    else:
+        with subscribed(SandboxApp()).running() as sandboxed:
+            yield sandboxed
 
 
 def listen(kit, topic, count, **options):
@@ -156,7 +161,9 @@ def test_listeners_are_capped_and_a_terminated_one_gives_up_its_place(kit):
     kit.client.terminate(first)
     kit.client.terminate(listen(kit, SCARCE, 1, visibility=GLOBAL, limit=1))
     put(kit, SCARCE, ("t", 1))
-    wait_until(lambda: not kit.app.workflows._services.listeners.read(SCARCE.address(None)), "the pruning")
+    kit.wait_until(
+        lambda: not kit.app.workflows._services.listeners.read(SCARCE.address(None)), "the pruning"
+    )
 
 
 def test_a_machine_waits_on_a_topics_channel_by_its_name(kit):

@@ -9,8 +9,7 @@ from dapr.ext.workflow import WorkflowRuntime
 
 from drasi_workflows.authoring import Closed, Rejected, Workflows
 from drasi_workflows.errors import Unavailable, Unclear
-from drasi_workflows.local import wait_until
-from tests.authoring.harness import connect
+from tests.authoring.harness import connect, only_on_dapr
 
 
 @pytest.fixture
@@ -27,8 +26,8 @@ def test_a_start_with_no_worker_gives_up_and_says_what_to_check(dapr):
 
 def test_a_paused_instance_holds_senders_back(usual_kit, idle):
     usual_kit.sdk.pause_workflow(idle)
-    with connect(usual_kit.app.sidecar, 0.1) as client, pytest.raises(Unavailable, match="not paused"):
-        client.send(idle, "end", "refused")
+    with pytest.raises(Unavailable, match="not paused"):
+        usual_kit.giving_up_after(0.1).send(idle, "end", "refused")
     usual_kit.sdk.resume_workflow(idle)
     usual_kit.client.send(idle, "end", "taken")
     assert usual_kit.client.result(idle)["data"] == "taken"
@@ -51,9 +50,10 @@ def test_an_input_that_looks_like_a_snapshot_stays_an_input(usual_kit):
     assert usual_kit.run(usual_kit.workflow(lambda flow, input: input), input) == input
 
 
+@only_on_dapr
 def test_waiting_starts_no_threads(usual_kit, idle, monkeypatch):
     usual_kit.sdk.pause_workflow(idle)
-    wait_until(lambda: usual_kit.client.describe(idle).is_paused, "the pause")
+    usual_kit.wait_until(lambda: usual_kit.client.describe(idle).is_paused, "the pause")
     starters, start = [], threading.Thread.start
 
     def noted(thread):
@@ -98,7 +98,9 @@ def test_the_token_of_the_given_sdk_client_is_used_and_a_wrong_one_is_named(dapr
 
 def test_a_stalled_instance_is_named_as_the_cause_at_once(usual_kit, idle):
     usual_kit.raise_raw(idle, "x" * 4_000_000)
-    wait_until(lambda: usual_kit.sdk.get_workflow_state(idle).runtime_status.name == "STALLED", "the stall")
+    usual_kit.wait_until(
+        lambda: usual_kit.sdk.get_workflow_state(idle).runtime_status.name == "STALLED", "the stall"
+    )
     found = usual_kit.ending(idle)
     assert (found.outcome, found.is_running) == ("stalled", False)
     with pytest.raises(Rejected, match="stalled"):
@@ -108,6 +110,7 @@ def test_a_stalled_instance_is_named_as_the_cause_at_once(usual_kit, idle):
     assert not isinstance(refusal.value, Unclear)
 
 
+@only_on_dapr
 def test_a_closed_client_refuses_calls(usual_kit):
     with connect(usual_kit.app.sidecar) as client:
         pass
@@ -115,6 +118,7 @@ def test_a_closed_client_refuses_calls(usual_kit):
         client.describe("nobody")
 
 
+@only_on_dapr
 def test_an_app_closes_the_connections_that_it_opened_and_no_others(usual_kit, monkeypatch):
     monkeypatch.setattr(settings, "DAPR_GRPC_ENDPOINT", f"127.0.0.1:{usual_kit.app.sidecar.grpc_port}")
     own, lent = Workflows(WorkflowRuntime()), Workflows(WorkflowRuntime(), client=usual_kit.client)

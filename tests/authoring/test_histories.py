@@ -43,7 +43,7 @@ def test_every_recorded_turn_gets_the_same_answer_today(file, answer_to):
         assert answer_to(turn["instance"], turn["old"], turn["new"]) == turn["answer"]
 
 
-def test_what_an_instance_did_before_a_fault_was_mended_replays_as_it_happened(answer_to):
+def test_a_run_that_began_before_a_fault_was_mended_replays_as_it_happened(answer_to):
     for turn in turns(MENDED):
         past = turn["old"] + turn["new"]
         assert answer_to(turn["instance"], past, [{"workflowStarted": {}}]) == turn["answer"]

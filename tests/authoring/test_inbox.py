@@ -11,8 +11,7 @@ from drasi_workflows.config import Route
 from drasi_workflows.dapr.inbox import must_wait, never_read, send
 from drasi_workflows.envelope import MAX_QUEUED_BYTES, envelope, read_status
 from drasi_workflows.errors import RetryLater, Unavailable
-from drasi_workflows.local import wait_until
-from tests.authoring.harness import connect
+from tests.authoring.harness import connect, only_on_dapr
 from tests.support.stack import connection_to
 
 
@@ -111,6 +110,7 @@ def test_a_receive_that_loses_a_race_swallows_nothing(kit):
     assert kit.client.result(id) == "first"
 
 
+@only_on_dapr
 def test_several_senders_lose_nothing_while_the_workflow_continues_after_each_activity(usual_kit):
     @usual_kit.workflow(history_steps=1)
     async def follow(flow):
@@ -121,7 +121,7 @@ def test_several_senders_lose_nothing_while_the_workflow_continues_after_each_ac
     id = usual_kit.client.start(follow)
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda who: [usual_kit.client.send(id, "item", [who, n]) for n in range(30)], "abc"))
-    wait_until(lambda: sum(map(len, usual_kit.log)) >= 90, "every message")
+    usual_kit.wait_until(lambda: sum(map(len, usual_kit.log)) >= 90, "every message")
     got = [item for batch in usual_kit.log for item in batch]
     for who in "abc":
         assert [n for sender, n in got if sender == who] == list(range(30))
@@ -161,6 +161,7 @@ def test_one_instance_takes_ten_thousand_changes_with_none_lost_or_repeated(usua
     assert usual_kit.runs(id) >= 3
 
 
+@only_on_dapr
 def test_a_slow_workflow_holds_its_sender_back_and_then_takes_everything(kit):
     gate = kit.gate()
 
@@ -177,7 +178,7 @@ def test_a_slow_workflow_holds_its_sender_back_and_then_takes_everything(kit):
     id, rows = kit.client.start(slow, 0), ["x" * 100_000] * 60
     with ThreadPoolExecutor(1) as pool, connect(kit.app.sidecar, 0.2) as impatient:
         sending = pool.submit(kit.client.send_all, id, "item", rows)
-        wait_until(lambda: kit.client.describe(id).inbox.is_full, "the inbox to fill")
+        kit.wait_until(lambda: kit.client.describe(id).inbox.is_full, "the inbox to fill")
         with pytest.raises(Unavailable, match="had no room"):
             impatient.send(id, "item", "one too many")
         assert not sending.done()
@@ -194,13 +195,14 @@ def test_a_workflow_that_never_continues_holds_senders_back_and_can_still_be_can
             await flow.receive("item")
 
     id = usual_kit.client.start(careless)
-    with connect(usual_kit.app.sidecar, 1) as client, pytest.raises(Unavailable):
-        client.send_all(id, "item", ["x" * 200_000] * 30)
-    wait_until(lambda: usual_kit.client.describe(id).inbox.history_is_full, "a full history")
+    with pytest.raises(Unavailable):
+        usual_kit.giving_up_after(1).send_all(id, "item", ["x" * 200_000] * 30)
+    usual_kit.wait_until(lambda: usual_kit.client.describe(id).inbox.history_is_full, "a full history")
     usual_kit.client.cancel(id)
     assert usual_kit.ending(id).outcome == "cancelled"
 
 
+@only_on_dapr
 def test_every_send_that_races_a_close_is_either_read_or_refused(kit):
     @kit.workflow
     async def drain(flow, got):
@@ -241,6 +243,7 @@ def test_closing_one_name_does_not_hold_up_other_senders(usual_kit):
     assert usual_kit.client.describe(id).inbox.not_received(["late"]) == ["late"]
 
 
+@only_on_dapr
 async def test_the_reactions_route_delivers_one_name_while_another_is_closed(usual_kit):
     @usual_kit.workflow
     async def approve_then_follow(flow):
@@ -284,7 +287,8 @@ def test_only_the_final_status_lists_what_was_read(kit, end):
     kit.raise_raw(
         id, [envelope("last", "cancel", "", "gone") if end == "cancelled" else message("last", end, "end")]
     )
-    final = kit.sdk.wait_for_workflow_completion(id, timeout_in_seconds=60).serialized_custom_status
+    kit.wait_until(lambda: not kit.client.describe(id).is_running, "the end")
+    final = kit.sdk.get_workflow_state(id).serialized_custom_status
     assert read_status(final).not_received(["read", "unread", "last", "never"]) == ["unread", "never"]
     assert kit.client.describe(id).outcome == end
 
@@ -313,6 +317,7 @@ def test_what_a_workflow_returns_without_reading_is_named(kit, caplog):
     assert "ended with unread messages: 2 of 'item', 1 of 'other'" in caplog.text
 
 
+@only_on_dapr
 def test_every_send_that_races_a_plain_return_is_read_or_refused_or_named(usual_kit):
     @usual_kit.workflow
     async def hasty(flow):

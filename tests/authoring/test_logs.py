@@ -35,18 +35,14 @@ def test_a_cancelled_branch_that_fails_is_logged_without_its_values(usual_kit, c
 
 
 def test_a_cancelled_state_whose_activity_fails_is_logged_without_its_values(usual_kit, caplog):
-    gate = usual_kit.gate()
-
-    @usual_kit.activity
-    def charge(context, card):
-        raise KeyError(gate(context, card))
+    gate = usual_kit.gate(then=lambda card: {}[card])
 
     @usual_kit.machine
     class Pay(Machine):
         @state(start=True)
         async def pay(self, flow, card):
             flow.start_state(self.stop)
-            await flow.call(charge, card)
+            await flow.call(gate, card)
 
         @state(wait_until=Channel("stop"))
         def stop(self):
@@ -55,7 +51,7 @@ def test_a_cancelled_state_whose_activity_fails_is_logged_without_its_values(usu
     id = usual_kit.client.start(Pay, SECRET)
     gate.await_entry()
     usual_kit.raise_raw(id, [envelope("stop", "message", "stop", None)])
-    wait_until(lambda: usual_kit.client.describe(id).inbox.phase == "closing", "the machine to end")
+    usual_kit.wait_until(lambda: usual_kit.client.describe(id).inbox.phase == "closing", "the machine to end")
     gate.open()
     usual_kit.client.result(id)
     assert "a cancelled state failed: TaskFailedError (KeyError) in pay (test_logs.py:" in kit_log(caplog)

@@ -19,7 +19,7 @@ from drasi_workflows.authoring import (
     rpc,
     state,
 )
-from tests.authoring.harness import attempts
+from tests.authoring.harness import attempts, only_on_dapr
 
 
 def waiting_for(kit, condition):
@@ -161,6 +161,7 @@ def test_a_conditional_close_drains_what_came_during_the_state(kit, how):
         kit.client.call(id, Drain.add)
 
 
+@only_on_dapr
 def test_parallel_states_and_rpcs_lose_no_increment(kit):
     @kit.machine
     class Counter(Machine):

@@ -3,9 +3,11 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from drasi_workflows.authoring import Channel, Machine, complete, state
-from drasi_workflows.local import build_program, wait_until
-from tests.authoring.harness import App, Kit
+from drasi_workflows.local import build_program
+from tests.authoring.harness import App, Kit, only_on_dapr
 
 
 def collector(kit, before=None):
@@ -45,6 +47,7 @@ def test_events_that_come_before_the_first_receive_wait_for_it_in_any_letter_cas
     assert kit.client.result(id) == [1, "end", "end"]
 
 
+@only_on_dapr
 def test_no_plain_event_is_lost_while_the_workflow_continues_after_each(usual_kit):
     @usual_kit.workflow
     async def follow(flow):
@@ -55,7 +58,7 @@ def test_no_plain_event_is_lost_while_the_workflow_continues_after_each(usual_ki
     id, send = usual_kit.client.start(follow), usual_kit.raise_event
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda who: [send(id, "item", [who, n]) for n in range(20)], "abc"))
-    wait_until(lambda: sum(map(len, usual_kit.log)) >= 60, "every event")
+    usual_kit.wait_until(lambda: sum(map(len, usual_kit.log)) >= 60, "every event")
     got = [item for batch in usual_kit.log for item in batch]
     for who in "abc":
         assert [n for sender, n in got if sender == who] == list(range(20))
@@ -82,3 +85,20 @@ def test_dapr_1_17_keeps_plain_events_across_a_continue_as_new_too(dapr):
             kit.raise_event(id, "OrderChanged", value)
         assert kit.client.result(id) == values
     sidecar.process.kill()
+
+
+def test_an_event_that_comes_during_a_pause_is_read_and_replayed(usual_kit):
+    @usual_kit.workflow
+    async def approve(flow):
+        flow.status = "waiting"
+        return await flow.call(usual_kit.note, (await flow.receive("Approved")).data)
+
+    id = usual_kit.client.start(approve)
+    usual_kit.await_status(id, "waiting")
+    usual_kit.sdk.pause_workflow(id)
+    usual_kit.wait_until(lambda: usual_kit.client.describe(id).is_paused, "the pause")
+    usual_kit.raise_event(id, "Approved", "yes")
+    with pytest.raises(TimeoutError):
+        usual_kit.client.result(id, timeout_seconds=0.2)
+    usual_kit.sdk.resume_workflow(id)
+    assert usual_kit.client.result(id) == "yes"

@@ -1,4 +1,3 @@
-import threading
 from datetime import timedelta
 
 import pytest
@@ -42,15 +41,11 @@ def test_a_failure_compensates_in_order_and_keeps_its_error(kit, order, expected
 
 
 def test_parallel_compensations_are_in_flight_together(kit):
-    together = threading.Barrier(3, timeout=30)
-
-    @kit.activity
-    def undo(_, step):
-        together.wait()
-        kit.log.append(step)
-
-    assert kit.run(saga_of(kit, lambda flow: flow.compensate("parallel"), undo)) is None
-    assert sorted(kit.log[3:]) == ["undo a", "undo b", "undo c"]
+    undo = kit.gate()
+    id = kit.client.start(saga_of(kit, lambda flow: flow.compensate("parallel"), undo))
+    undo.await_entry(3)
+    undo.open()
+    assert kit.client.result(id) is None
 
 
 def test_a_success_compensates_nothing(kit):

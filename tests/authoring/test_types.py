@@ -7,15 +7,15 @@ import sys
 import typing
 from pathlib import Path
 
-from drasi_workflows import DrasiWorkflowsError, authoring
+from drasi_workflows import Decision, DrasiWorkflowsError, authoring, testing
 
 ROOT = Path(__file__).parents[2]
-PACKAGES = [authoring]
+PACKAGES = [authoring, testing]
 
 
 def test_mypy_infers_every_result_and_finds_every_planted_mistake():
     app = Path(__file__).with_name("typed_app.py")
-    others = [ROOT / "shared/drasi_workflows/cli/starter/workflows.py", ROOT / "examples/kit/inbox.py"]
+    others = [ROOT / "examples/kit/inbox.py", ROOT / "examples/kit/values.py"]
     command = [sys.executable, "-m", "mypy", "--strict", app, *others]
     report = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=280).stdout
     found = {(Path(file).name, int(line)) for file, line in re.findall(r"(?m)^(.+?):(\d+): error", report)}
@@ -59,7 +59,7 @@ def test_every_type_that_reaches_a_user_is_exported():
             hints += typing.get_type_hints(each).values()
     errors = {each for each in vars(authoring.errors).values() if isinstance(each, type) and is_ours(each)}
     reached = classes_in(hints) | errors - {authoring.errors.ContinueAsNew, DrasiWorkflowsError}
-    assert {each.__name__ for each in reached if each not in exported()} == set()
+    assert {each.__name__ for each in reached if each not in [*exported(), Decision]} == set()
 
 
 def test_every_public_class_function_and_method_has_a_docstring():

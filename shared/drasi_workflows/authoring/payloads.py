@@ -34,8 +34,7 @@ def _plain(value: Any, path: Path, mark: dict[str, bool]) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, SimpleNamespace):
-        plain = _plain(vars(value), path, mark)
-        return plain | mark
+        return _plain(vars(value), path, mark) | mark
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
         return _plain(fields, path, {}) | mark
@@ -66,20 +65,20 @@ def _key(key: Any, path: Path) -> Any:
     return plain
 
 
-def _text(value: Any, mark: dict[str, bool]) -> str:
+def _text(value: Any) -> str:
     try:
         return _as_json(value)
     except TypeError:
-        return _as_json(_plain(value, (), mark))
+        return _as_json(_plain(value, (), {}))
 
 
 def size(value: Any) -> int:
-    return len(_text(value, {}))
+    return len(_text(value))
 
 
 def encoded(value: Any, what: str, max_bytes: float = MAX_BYTES) -> str:
     try:
-        text = _text(value, {})
+        text = _text(value)
     except _Unstorable as error:
         raise InvalidValue(f"{what} cannot be stored: {error}") from None
     except (ValueError, RecursionError):
@@ -101,4 +100,8 @@ def stored(value: Any, what: str) -> Any:
 
 def for_sdk(value: Any) -> Any:
     """For a value that `encoded` has accepted. Code with no annotation gets a dataclass as a namespace, as in Dapr."""
-    return json.loads(_text(value, {AS_NAMESPACE: True}))
+    try:
+        _as_json(value)
+    except TypeError:
+        return _plain(value, (), {AS_NAMESPACE: True})
+    return value

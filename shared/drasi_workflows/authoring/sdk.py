@@ -28,9 +28,7 @@ def number_tasks_after(context: DaprWorkflowContext, number: int) -> None:
     _inner(context)._sequence_number = number
 
 
-def redirect_events(
-    context: DaprWorkflowContext, *, to: str, rewrap: Rewrap, when: Callable[[], bool]
-) -> None:
+def redirect_events(context: DaprWorkflowContext, *, to: str, rewrap: Rewrap) -> None:
     """Makes an event of any other name arrive as the event `to`, with the body `rewrap(name, data)`.
 
     The public way is a waiter for each name. Each would cost a timer in every run, and could not be withdrawn.
@@ -45,17 +43,17 @@ def redirect_events(
         else:
             inner._received_events.setdefault(to, []).append(body)
 
-    inner._pending_events = _Waiters(lambda name: name != to and when(), arrive)
+    inner._pending_events = _Waiters(to, arrive)
 
 
 class _Waiters(dict[str, Any]):
     """The SDK looks up each event's waiters here, and drops the entry once it has used the last."""
 
-    def __init__(self, is_wanted: Callable[[str], bool], arrive: Callable[[str, Any], None]) -> None:
-        self._is_wanted = is_wanted
+    def __init__(self, inbox: str, arrive: Callable[[str, Any], None]) -> None:
+        self._inbox = inbox
         self._arrive = arrive
 
     def get(self, name: str, default: Any = None) -> Any:
-        if self._is_wanted(name):
+        if name != self._inbox:
             self[name] = [SimpleNamespace(complete=partial(self._arrive, name))]
         return super().get(name, default)

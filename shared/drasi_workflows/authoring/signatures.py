@@ -16,26 +16,28 @@ from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 from drasi_workflows.authoring import payloads
 from drasi_workflows.authoring.errors import InvalidValue
 
-Follows = Callable[[str], bool]
-"""`Run.follows`, where there is a run."""
-
 _NO_DEFAULT: Any = inspect.Parameter.empty
 
 
-def always(_: str) -> bool:
-    return True
+def typed(value: Any, hint: Any, what: str, *, legacy: bool = False) -> Any:
+    """With no annotation, or one that pydantic does not know, the value stays as it is.
 
-
-def typed(value: Any, hint: Any, what: str, follows: Follows = always) -> Any:
-    """With no annotation, or one that pydantic does not know, the value stays as it is."""
-    adapter = None if hint is Any else _adapter(hint)
-    if not adapter:
+    So does one that does not fit, in a `legacy` run: see `Run.is_legacy`.
+    """
+    if hint is Any:
         return value
+    text = payloads.encoded(value, what, math.inf)
+    return _typed_from(text, hint, what=what, legacy=legacy, otherwise=value)
+
+
+def _typed_from(text: str, hint: Any, *, what: str, legacy: bool, otherwise: Any = None) -> Any:
+    if hint is Any or not (adapter := _adapter(hint)):
+        return otherwise
     try:
-        return adapter.validate_json(payloads.encoded(value, what, math.inf), by_name=True)
+        return adapter.validate_json(text, by_name=True)
     except ValidationError as error:
-        if not follows("types"):
-            return value
+        if legacy:
+            return otherwise
         faults = [
             f"{payloads.field_name(each['loc'])}: {each['msg']}".removeprefix(": ")
             for each in error.errors()[:3]
@@ -63,32 +65,29 @@ class Signature:
     default: Any = _NO_DEFAULT
     result_type: Any = Any
 
-    def check_input(self, value: Any, follows: Follows = always) -> int:
+    def check_input(self, value: Any, *, legacy: bool = False) -> int:
         """For the caller, before the call has any effect. Gives the size in bytes."""
-        size = len(payloads.encoded(value, f"The input of {self.label}"))
+        what = f"The input of {self.label}"
+        text = payloads.encoded(value, what)
         if value is not None or self.default is _NO_DEFAULT:
-            typed(value, self.input_type, f"The input of {self.label}", follows)
-        return size
+            _typed_from(text, self.input_type, what=what, legacy=legacy)
+        return len(text)
 
     def arguments(
-        self, leading: tuple[Any, ...], value: Any, *trailing: Any, follows: Follows = always
+        self, leading: tuple[Any, ...], value: Any, *trailing: Any, legacy: bool = False
     ) -> tuple[Any, ...]:
         """As many as the function takes, with `value` in its declared type."""
-        if (
-            value is None
-            and self.default is not _NO_DEFAULT
-            and (self.default is None or follows("defaults"))
-        ):
+        if value is None and self.default is not _NO_DEFAULT and (self.default is None or not legacy):
             # Every replay would share a mutable one.
             value = copy.deepcopy(self.default)
         else:
             # Every release has refused an input that does not fit its model or dataclass.
-            check = always if _is_record(self.input_type) else follows
-            value = typed(value, self.input_type, f"The input of {self.label}", check)
+            legacy = legacy and not _is_record(self.input_type)
+            value = typed(value, self.input_type, f"The input of {self.label}", legacy=legacy)
         return (*leading, value, *trailing)[: self.count]
 
-    def result(self, value: Any, follows: Follows = always) -> Any:
-        return typed(value, self.result_type, f"The result of {self.label}", follows)
+    def result(self, value: Any, *, legacy: bool = False) -> Any:
+        return typed(value, self.result_type, f"The result of {self.label}", legacy=legacy)
 
 
 def _is_record(hint: Any) -> bool:

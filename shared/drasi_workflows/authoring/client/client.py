@@ -10,7 +10,7 @@ from dapr.ext.workflow import DaprWorkflowClient
 
 from drasi_workflows.authoring import payloads, snapshot
 from drasi_workflows.authoring.client import delivery, remote_calls, starting
-from drasi_workflows.authoring.client.connection import Connection, PatientEngine, blocking
+from drasi_workflows.authoring.client.connection import Connection, Deadline, PatientEngine
 from drasi_workflows.authoring.client.description import Description, outcome_of
 from drasi_workflows.authoring.errors import Closed
 from drasi_workflows.authoring.machines.machine import Definition, Machine, member_name, method_of
@@ -45,8 +45,10 @@ class StartOptions(TypedDict, total=False):
 class Client:
     """Blocking, and safe to share between threads. Each call gives up after `timeout_seconds`."""
 
-    def __init__(self, dapr: DaprWorkflowClient | None = None, *, timeout_seconds: float = 30) -> None:
-        self.connection = Connection(dapr or DaprWorkflowClient())
+    def __init__(
+        self, dapr: DaprWorkflowClient | Connection | None = None, *, timeout_seconds: float = 30
+    ) -> None:
+        self.connection = dapr if isinstance(dapr, Connection) else Connection(dapr or DaprWorkflowClient())
         self.timeout_seconds = timeout_seconds
 
     def __enter__(self) -> Self:
@@ -96,7 +98,7 @@ class Client:
         if request_id or transaction_id or (isinstance(input, dict) and snapshot.MARK in input):
             input = snapshot.pack(value=input, request=request_id, transaction=transaction_id)
         id = uuid.uuid4().hex if instance_id is None else instance_id
-        blocking(
+        self.connection.run(
             starting.start(
                 self._engine(),
                 name,
@@ -142,7 +144,7 @@ class Client:
 
     def terminate(self, instance_id: str) -> None:
         """Ends the instance at once. No code runs, so nothing is compensated."""
-        blocking(self._engine().terminate(instance_id, None))
+        self.connection.run(self._engine().terminate(instance_id, None))
 
     @overload
     def call(
@@ -170,7 +172,7 @@ class Client:
     ) -> Any:
         """Runs an RPC of a machine, once for each `request_id`. If it raises, this raises `Rejected`."""
         request = _envelope("rpc", member_name(rpc), input, request_id)
-        reply = remote_calls.call(self._engine(), instance_id, request, rpc=rpc)
+        reply = self.connection.run(remote_calls.call(self._engine(), instance_id, request, rpc=rpc))
         return signature_of(method_of(rpc), "RPC", request["name"]).result(reply)
 
     def data(self, instance_id: str, machine: type[M]) -> M:
@@ -183,7 +185,7 @@ class Client:
 
     def describe(self, instance_id: str) -> Description:
         """How the instance stands now. It does not wait."""
-        return blocking(self._engine().describe(instance_id))
+        return self.connection.run(self._engine().describe(instance_id))
 
     @overload
     def result(self, instance_id: str, *, type: type[R], timeout_seconds: float | None = None) -> R: ...
@@ -194,7 +196,7 @@ class Client:
     def result(self, instance_id: str, *, type: Any = Any, timeout_seconds: float | None = None) -> Any:
         """Waits for the result. For any other end this raises `Closed`, whose `outcome` says which."""
         seconds = self.timeout_seconds if timeout_seconds is None else timeout_seconds
-        found = blocking(self._await_end(instance_id, seconds))
+        found = self.connection.run(self._await_end(instance_id, seconds))
         if found.outcome != "completed":
             raise Closed(instance_id, found.outcome, found.error or "It has no result.")
         if type is Any and isinstance(instance_id, InstanceId):
@@ -205,20 +207,20 @@ class Client:
         return self.connection.within(self.timeout_seconds)
 
     async def _await_end(self, instance_id: str, seconds: float) -> Description:
-        waiting = self.connection.within(seconds)
-        for pause in waiting.deadline.pauses(0.0001):
-            await asyncio.sleep(pause)
-            found = await self._engine().describe(instance_id)
-            if not found.is_running:
-                return found
-            await waiting.await_end(instance_id)
-        raise TimeoutError(f"Instance {instance_id!r} was still running after {seconds:g} s.")
+        deadline = Deadline(seconds, self.connection.clock)
+        pauses = deadline.pauses(0.0001)
+        while (found := await self._engine().describe(instance_id)).is_running:
+            if not deadline.left:
+                raise TimeoutError(f"Instance {instance_id!r} was still running after {seconds:g} s.")
+            await asyncio.sleep(next(pauses, 0))
+            await self.connection.await_end(instance_id, deadline.left)
+        return found
 
     def _send(self, instance_id: str, envelopes: list[Envelope]) -> None:
         sent = 0
         for batch in delivery.batches(envelopes):
             try:
-                unread, status = blocking(delivery.deliver(self._engine(), instance_id, batch))
+                unread, status = self.connection.run(delivery.deliver(self._engine(), instance_id, batch))
             except Unavailable as error:
                 progress = f" The first {sent} of {len(envelopes)} messages were delivered." if sent else ""
                 raise type(error)(f"{error}{progress}") from error.__cause__

@@ -21,17 +21,15 @@ _LONG_POLL_SECONDS = 5.0
 _SHORTEST_CALL_SECONDS = 1.0
 
 
-def blocking(work: Coroutine[Any, Any, T]) -> T:
-    """Runs the work on an event loop of its own, in the caller's thread if that has none running."""
-
-    def run() -> T:
-        with closing(asyncio.new_event_loop()) as loop:
-            return loop.run_until_complete(work)
-
+def blocking(work: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop | None = None) -> T:
+    """Runs the work on that event loop or a new one, in the caller's thread if that has none running."""
+    if not loop:
+        with closing(asyncio.new_event_loop()) as own:
+            return blocking(work, own)
     if not _is_in_event_loop():
-        return run()
+        return loop.run_until_complete(work)
     with ThreadPoolExecutor(1) as thread:
-        return thread.submit(run).result()
+        return thread.submit(loop.run_until_complete, work).result()
 
 
 def _is_in_event_loop() -> bool:
@@ -43,13 +41,14 @@ def _is_in_event_loop() -> bool:
 
 
 class Deadline:
-    def __init__(self, seconds: float) -> None:
+    def __init__(self, seconds: float, clock: Callable[[], float] = time.monotonic) -> None:
         self.seconds = seconds
-        self._at = time.monotonic() + seconds
+        self._clock = clock
+        self._at = clock() + seconds
 
     @property
     def left(self) -> float:
-        return max(self._at - time.monotonic(), 0)
+        return max(self._at - self._clock(), 0)
 
     def pauses(self, first: float = 0.002) -> Iterator[float]:
         """How long to sleep before each try: not at all, and then ever longer until the time is up."""
@@ -69,8 +68,20 @@ class Connection:
         self._stub.close()
 
     def within(self, seconds: float) -> "PatientEngine":
-        """For one piece of work, which must be run with `blocking`."""
-        return PatientEngine(self._stub, Deadline(seconds))
+        """For one piece of work, which must be given to `run`."""
+        return PatientEngine(self._stub, Deadline(seconds, self.clock))
+
+    # A sandbox replaces the rest, to keep its own time.
+
+    def run(self, work: Coroutine[Any, Any, T]) -> T:
+        return blocking(work)
+
+    def clock(self) -> float:
+        return time.monotonic()
+
+    async def await_end(self, instance: str, seconds: float) -> None:
+        """May return early."""
+        await GrpcEngine(self._stub, seconds=min(max(seconds, 0.001), _LONG_POLL_SECONDS)).await_end(instance)
 
 
 class PatientEngine:
@@ -107,10 +118,6 @@ class PatientEngine:
     async def terminate(self, instance: str, output: bytes | None) -> None:
         with suppress(InstanceMissing):
             await self._repeated(lambda engine: engine.terminate(checked_id(instance), output))
-
-    async def await_end(self, instance: str) -> None:
-        seconds = min(max(self.deadline.left, 0.001), _LONG_POLL_SECONDS)
-        await GrpcEngine(self._stub, seconds=seconds).await_end(instance)
 
     def _engine(self) -> ClientEngine:
         # A slow raise is awaited, not overtaken: it could land after its ids were forgotten.

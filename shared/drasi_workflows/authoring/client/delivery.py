@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -76,7 +75,7 @@ async def ask(
 ) -> tuple[Description, dict[str, Any] | None]:
     """The last read, and the reply. There is none if the instance is not running."""
     found = describe(instance_id, await await_room(engine, instance_id, [request]))
-    ask_at = 0.0
+    now, ask_at = asyncio.get_running_loop().time, 0.0
     for pause in engine.deadline.pauses():
         await asyncio.sleep(pause)
         if ask_at:
@@ -85,9 +84,9 @@ async def ask(
             return found, reply
         if not found.is_running:
             return found, None
-        if time.monotonic() >= ask_at:
+        if now() >= ask_at:
             await post(engine, instance_id, request)
-            ask_at = time.monotonic() + _ASK_AGAIN_SECONDS
+            ask_at = now() + _ASK_AGAIN_SECONDS
     raise Unclear(
         f"Instance {instance_id!r} did not answer within {engine.deadline.seconds:g} s. The call may still run. "
         f"To get its reply, call again with request_id={request['id']!r}."

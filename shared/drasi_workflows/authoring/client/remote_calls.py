@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from drasi_workflows.authoring import payloads
 from drasi_workflows.authoring.client import delivery
-from drasi_workflows.authoring.client.connection import PatientEngine, blocking
+from drasi_workflows.authoring.client.connection import PatientEngine
 from drasi_workflows.authoring.client.description import Description
 from drasi_workflows.authoring.errors import Closed, Rejected, summary
 from drasi_workflows.authoring.machines.machine import Definition, owner_of
@@ -15,8 +15,8 @@ from drasi_workflows.authoring.replay import replies
 from drasi_workflows.envelope import Envelope
 
 
-def call(engine: PatientEngine, instance_id: str, request: Envelope, *, rpc: object) -> Any:
-    found, reply = blocking(delivery.ask(engine, instance_id, request))
+async def call(engine: PatientEngine, instance_id: str, request: Envelope, *, rpc: object) -> Any:
+    found, reply = await delivery.ask(engine, instance_id, request)
     if reply is None and not found.inbox.not_received([request["id"]]):
         reply = json.loads(replies.LOST)
     if reply is None:

@@ -3,6 +3,8 @@
 import base64
 import re
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from dapr.clients import DaprClient
@@ -10,7 +12,6 @@ from dapr.ext.workflow import WorkflowActivityContext, WorkflowRuntime
 
 from drasi_workflows.authoring.client import delivery
 from drasi_workflows.authoring.client.client import Client
-from drasi_workflows.authoring.client.connection import blocking
 from drasi_workflows.authoring.hosting.listeners import Listeners
 from drasi_workflows.authoring.replay import tasks
 
@@ -53,6 +54,16 @@ class Services:
     def listeners(self) -> Listeners:
         return Listeners(self.dapr, self._state_store)
 
+    @contextmanager
+    def using(self, client: Client, dapr: DaprClient) -> Iterator[None]:
+        """For a sandbox, which also reads the topics."""
+        before = self._client, self._dapr, self.is_subscribed
+        self._client, self._dapr, self.is_subscribed = client, dapr, True
+        try:
+            yield
+        finally:
+            self._client, self._dapr, self.is_subscribed = before
+
     def close(self) -> None:
         """Those that were passed in stay open."""
         with self._lock:
@@ -63,7 +74,8 @@ class Services:
 
     def register(self, runtime: WorkflowRuntime) -> None:
         def raise_envelope(_: WorkflowActivityContext, input: dict[str, Any]) -> None:
-            blocking(delivery.post(self.client.connection.within(10), input["to"], input["envelope"]))
+            connection = self.client.connection
+            connection.run(delivery.post(connection.within(10), input["to"], input["envelope"]))
 
         def publish(_: WorkflowActivityContext, input: dict[str, Any]) -> None:
             data, metadata = base64.b64decode(input["data"]), {"cloudevent.id": input["id"]}

@@ -3,11 +3,12 @@
 import dataclasses
 import hashlib
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from drasi_workflows.authoring import payloads
 from drasi_workflows.authoring.client import delivery
-from drasi_workflows.authoring.client.connection import PatientEngine, blocking
+from drasi_workflows.authoring.client.connection import PatientEngine
 from drasi_workflows.authoring.errors import for_log
 from drasi_workflows.authoring.hosting.services import Services
 from drasi_workflows.authoring.replay.run import log
@@ -56,14 +57,20 @@ class Subscriber:
         self.stop()
 
     def _answer(self, message: Any) -> None:
+        if self.take(lambda: (message.raw_data(), message.id(), message.source())):
+            self._subscription.respond_success(message)
+        else:
+            self._subscription.respond_retry(message)
+
+    def take(self, read: Callable[[], tuple[bytes, str, str]]) -> bool:
+        """`read` gives a message's bytes, id and source. False if it must be delivered again."""
         try:
-            self._handle(message.raw_data(), message.id(), message.source())
+            self._handle(*read())
         except Exception as error:
             cause = error if isinstance(error, RetryLater) else for_log(error)
             log.warning("A message on %r will be delivered again, after: %s", self._topic.name, cause)
-            self._subscription.respond_retry(message)
-        else:
-            self._subscription.respond_success(message)
+            return False
+        return True
 
     def _handle(self, data: bytes, event_id: str, source: str) -> None:
         topic = self._topic
@@ -99,7 +106,9 @@ class Subscriber:
         for instance_id, origin in listeners.read(address).items():
             engine = client.connection.within(client.timeout_seconds)
             try:
-                if not blocking(_offer(engine, instance_id, envelope(id, "action", address, fields))):
+                if not client.connection.run(
+                    _offer(engine, instance_id, envelope(id, "action", address, fields))
+                ):
                     gone[instance_id] = origin
             except RetryLater as problem:
                 problems.append(problem)

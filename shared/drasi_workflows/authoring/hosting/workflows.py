@@ -2,7 +2,9 @@
 
 import signal
 import threading
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Coroutine, Generator
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any, Self, TypedDict, TypeVar, Unpack, overload
 
@@ -10,6 +12,7 @@ from dapr.clients import DaprClient
 from dapr.ext.workflow import DaprWorkflowContext, WorkflowRuntime, alternate_name
 
 from drasi_workflows.authoring.client.client import Client
+from drasi_workflows.authoring.client.connection import blocking
 from drasi_workflows.authoring.hosting.activities import converting
 from drasi_workflows.authoring.hosting.forgotten import refuse_forgotten_calls
 from drasi_workflows.authoring.hosting.services import Services
@@ -158,6 +161,22 @@ class Workflows:
         while not stopped.wait(1):
             pass
         self.shutdown()
+
+    def _hosted_by(self, client: Client, dapr: DaprClient) -> AbstractContextManager[None]:
+        """A sandbox's `start` and `shutdown`."""
+        self._check()
+        return self._services.using(client, dapr)
+
+    def _replacing(self, name: str, replacement: Callable[[Any], Any]) -> Callable[[Any, Any], Any]:
+        """A sandbox's stand-in for an activity. It gets the input alone, in the type that the activity declares."""
+
+        def run(_: object, input: Any) -> Any:
+            result = replacement(input)
+            return blocking(result) if isinstance(result, Coroutine) else result
+
+        return converting(
+            run, lambda: replace(signature_of(self._activities.get(name), "activity", name), count=2)
+        )
 
     def _check(self) -> None:
         """Again, now that helpers which stand below their workflows exist too."""

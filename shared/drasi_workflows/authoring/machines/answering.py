@@ -53,4 +53,4 @@ class Answerer:
             return None
         run, leading = self.parts.run, (self.fields.data, Flow(self.parts))
         with every_call_awaited(run):
-            return self.definition.run_rpc(name, leading, input, follows=run.follows)
+            return self.definition.run_rpc(name, leading, input, legacy=run.is_legacy)

@@ -30,7 +30,7 @@ class Executions:
         name = member_name(state)
         wait_until = self._definition.state(name).wait_until
         execution = {"state": name, "input": payloads.stored(input, f"The input of {name!r}")}
-        self._definition.check_input(name, execution["input"], self._run.follows)
+        self._definition.check_input(name, execution["input"], legacy=self._run.is_legacy)
         if isinstance(wait_until, conditions.Condition):
             execution["wait"] = wait_until._arm(self._run.deadline)
         self._counts[name] = self._counts.get(name, 0) + 1

@@ -120,7 +120,7 @@ class MachineBody:
         # A copy, so that a retry and a recovery state get the input as it was.
         input = payloads.stored(execution["input"], "The input")
         signature = signature_of(method, "state", execution["state"])
-        arguments = signature.arguments((self._fields.data, flow), input, *more, follows=self._run.follows)
+        arguments = signature.arguments((self._fields.data, flow), input, *more, legacy=self._run.is_legacy)
         with every_call_awaited(self._run):
             returned = yield from steps_of(method(*arguments))
         self._fields.commit()

@@ -10,7 +10,7 @@ from dapr.ext.workflow import RetryPolicy
 from pydantic import BaseModel, ConfigDict
 
 from drasi_workflows.authoring.machines.conditions import Condition
-from drasi_workflows.authoring.signatures import Follows, always, signature_of
+from drasi_workflows.authoring.signatures import signature_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 _STATE = "_drasi_state"
@@ -148,9 +148,9 @@ class Definition:
         waits = [each.wait_until for each in self.states.values() if callable(each.wait_until)]
         return [*(each.execute for each in self.states.values()), *waits, *self.rpcs.values()]
 
-    def check_input(self, state: str, input: Any, follows: Follows = always) -> None:
+    def check_input(self, state: str, input: Any, *, legacy: bool = False) -> None:
         signature_of(self.state(state).execute, "state", f"{self.machine.__name__}.{state}").check_input(
-            input, follows
+            input, legacy=legacy
         )
 
     def state(self, name: str) -> State:
@@ -158,14 +158,12 @@ class Definition:
             raise LookupError(self._unknown("state", name, list(self.states)))
         return self.states[name]
 
-    def run_rpc(
-        self, name: str, leading: tuple[Machine, Any], input: Any, *, follows: Follows = always
-    ) -> Any:
+    def run_rpc(self, name: str, leading: tuple[Machine, Any], input: Any, *, legacy: bool = False) -> Any:
         if name not in self.rpcs:
             raise LookupError(self._unknown("rpc", name, list(self.rpcs)))
         signature = signature_of(self.rpcs[name], "RPC", name)
-        result = self.rpcs[name](*signature.arguments(leading, input, follows=follows))
-        signature.result(result, follows)
+        result = self.rpcs[name](*signature.arguments(leading, input, legacy=legacy))
+        signature.result(result, legacy=legacy)
         return result
 
     def _unknown(self, kind: str, name: str, known: list[str]) -> str:

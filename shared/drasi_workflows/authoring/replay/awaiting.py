@@ -80,7 +80,7 @@ def every_call_awaited(run: Run) -> Iterator[None]:
     branch.unawaited = made
 
     def check() -> None:
-        if made and run.follows("awaited-calls"):
+        if made and not run.is_legacy:
             raise TypeError(next(iter(made.values())))
 
     try:

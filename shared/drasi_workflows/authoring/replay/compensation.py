@@ -80,7 +80,7 @@ class Compensations:
             name, payload = target.name, publication(self._run, target, action)
         else:
             name = tasks.name_of(target)
-            signature_of(target, "compensation", name).check_input(payload, self._run.follows)
+            signature_of(target, "compensation", name).check_input(payload, legacy=self._run.is_legacy)
             payload = payloads.stored(payload, "The payload of a compensation")
         if timeout is not None and (kind == "workflow" or not isinstance(timeout, timedelta)):
             raise TypeError(

@@ -283,7 +283,7 @@ class Flow:
         """Starts the function again with an empty history. Messages, compensations and channels are kept."""
         if not self._parts.signature:
             raise TypeError("A machine continues as new by itself. Return goto(...) instead.")
-        self._parts.signature.check_input(input, self._run.follows)
+        self._parts.signature.check_input(input, legacy=self._run.is_legacy)
         raise ContinueAsNew(payloads.stored(input, "The input of continue_as_new"))
 
     @overload

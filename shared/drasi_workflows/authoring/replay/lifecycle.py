@@ -57,11 +57,11 @@ class FunctionBody:
     def steps(self, parts: Parts, value: Any) -> Steps[Any]:
         run = parts.run
         parts.signature = signature = signature_of(self.function, "workflow", self.name)
-        arguments = signature.arguments((Flow(parts),), value, follows=run.follows)
+        arguments = signature.arguments((Flow(parts),), value, legacy=run.is_legacy)
         with every_call_awaited(run):
             result = yield from steps_of(self.function(*arguments))
         result = payloads.stored(result, f"The result of {signature.label}")
-        signature.result(result, run.follows)
+        signature.result(result, legacy=run.is_legacy)
         return result
 
     def next_input(self, asked: Any) -> Any:
@@ -148,7 +148,7 @@ class Lifecycle:
         yield from self._parts.channels.close()
         # The final status must account for all that senders were told is delivered. Any task above saw to that.
         has_waited = sdk.last_task_number(run.context) > tasks_when_ending
-        if not has_waited and run.inbox.has_open_names() and run.follows("unread-named"):
+        if not has_waited and run.inbox.has_open_names() and not run.is_legacy:
             yield from await_accepted_events(run)
         if failure:
             raise failure

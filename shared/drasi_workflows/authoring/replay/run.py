@@ -58,15 +58,15 @@ class Run:
         """The highest number that an activity may have whose result nobody awaits."""
         sdk.number_tasks_after(context, self.abandoned_task)
         self._uuids = 0
-        self._rules: dict[str, bool] = {}
+        # Asked here, not where it matters: the SDK forgets an answer that it first gave on resuming from a pause.
+        self.is_legacy = not context.is_patched("drasi.0.3")
+        """Whether the run began under 0.2.0 or earlier. It must then keep the rules that its history was made by."""
         self._timers: dict[int, Any] = {}
         self._warned_of_history = False
-        sdk.redirect_events(
-            context,
-            to=INBOX_EVENT,
-            rewrap=lambda name, data: [envelope("", "event", name, data)],
-            when=lambda: self.follows("plain-events"),
-        )
+        if not self.is_legacy:
+            sdk.redirect_events(
+                context, to=INBOX_EVENT, rewrap=lambda name, data: [envelope("", "event", name, data)]
+            )
 
     def save(self) -> dict[str, Any]:
         saved = {
@@ -111,15 +111,6 @@ class Run:
         return sha256(
             json.dumps([self.context.instance_id, self.origin, self.number, purpose]).encode()
         ).digest()
-
-    def follows(self, rule: str) -> bool:
-        """False if this run met the rule's case under a release that lacked the rule. It must replay as it ran.
-
-        Ask only when the case arises, since Dapr records the question in the history.
-        """
-        if rule not in self._rules:
-            self._rules[rule] = self.context.is_patched(f"drasi.{rule}")
-        return self._rules[rule]
 
     def warn(self, text: str, *values: object) -> None:
         if not self.context.is_replaying:

@@ -84,7 +84,7 @@ def call(
 ) -> Steps[Any]:
     name = name_of(activity)
     signature = signature_of(activity, "activity", name)
-    size = signature.check_input(input, run.follows)
+    size = signature.check_input(input, legacy=run.is_legacy)
 
     def attempt() -> Steps[Any]:
         run.scheduler.raise_if_cancelled()
@@ -101,7 +101,7 @@ def call(
             )
         return _result(run, task)
 
-    return signature.result((yield from retrying(run, retry, attempt)), run.follows)
+    return signature.result((yield from retrying(run, retry, attempt)), legacy=run.is_legacy)
 
 
 def child(
@@ -115,7 +115,7 @@ def child(
 ) -> Steps[Any]:
     name = name_of(workflow)
     signature = signature_of(workflow, "workflow", name)
-    size = signature.check_input(input, run.follows)
+    size = signature.check_input(input, legacy=run.is_legacy)
 
     def attempt() -> Steps[Any]:
         run.scheduler.raise_if_cancelled()
@@ -135,7 +135,7 @@ def child(
             result = _result(run, task)
         except TaskFailedError as error:
             # Dapr reports a terminated child as one that failed with no error.
-            if error.details.error_type or error.details.message or not run.follows("ended-child"):
+            if error.details.error_type or error.details.message or run.is_legacy:
                 raise
             raise Closed(id, "terminated", _NO_RESULT) from None
         if passed_on and result == {"cancelled": passed_on.reason}:
@@ -145,12 +145,12 @@ def child(
             raise Closed(id, "cancelled", _NO_RESULT)
         return result
 
-    return signature.result((yield from retrying(run, retry, attempt)), run.follows)
+    return signature.result((yield from retrying(run, retry, attempt)), legacy=run.is_legacy)
 
 
 def _was_cancelled(run: Run, child_id: str | None, result: Any) -> Steps[bool]:
     """Dapr calls a cancelled workflow completed. Only a child in this app can be asked how it really ended."""
-    if not (isinstance(result, dict) and result.keys() == {"cancelled"} and run.follows("ended-child")):
+    if not (isinstance(result, dict) and result.keys() == {"cancelled"} and not run.is_legacy):
         return False
     if not child_id:
         return True
