@@ -86,7 +86,7 @@ async def _deliver(sidecar: "LocalSidecar", messages: list[bytes]) -> Counter[st
 def _read_back(sidecar: "LocalSidecar", instance: str) -> dict[str, Any]:
     state = sidecar.get(f"/workflows/dapr/{instance}")
     properties = state.get("properties", {})
-    input, received, output = (
+    input, published, output = (
         json_text.loads(properties.get(f"dapr.workflow.{name}") or "null")
         for name in ("input", "custom_status", "output")
     )
@@ -94,7 +94,7 @@ def _read_back(sidecar: "LocalSidecar", instance: str) -> dict[str, Any]:
     return {
         "instanceId": instance,
         "input": input,
-        "received": received or [],
+        "received": (published or {}).get("status") or [],
         "status": status,
         "output": output,
     }

@@ -1,25 +1,22 @@
-"""The demo's workflow app. It is plain Dapr, and knows nothing of Drasi."""
+"""The demo's workflow app. Its status lists what it has received."""
 
-import json
-import threading
-from collections.abc import Generator
 from typing import Any
 
-from dapr.ext.workflow import DaprWorkflowContext, WorkflowRuntime
+from dapr.ext.workflow import WorkflowRuntime
+
+from drasi_workflows.authoring import Flow, Workflows
+
+workflows = Workflows(WorkflowRuntime())
 
 
-def fulfil_order(context: DaprWorkflowContext, order: dict[str, Any]) -> Generator[Any, Any, str]:
-    received: list[dict[str, Any]] = []
+@workflows.workflow(name="FulfilOrder")
+async def fulfil_order(flow: Flow, order: dict[str, Any]) -> str:
     while order["status"] != "shipped":
-        changes = yield context.wait_for_external_event("OrderChanged")
+        changes = (await flow.receive("OrderChanged")).data
         order |= changes
-        received.append(changes)
-        context.set_custom_status(json.dumps(received))
+        flow.status = [*(flow.status or []), changes]
     return f"sent to {order['city']}"
 
 
 if __name__ == "__main__":
-    runtime = WorkflowRuntime()
-    runtime.register_workflow(fulfil_order, name="FulfilOrder")
-    runtime.start()
-    threading.Event().wait()
+    workflows.serve()
