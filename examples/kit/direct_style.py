@@ -5,13 +5,12 @@ from dapr.ext.workflow import WorkflowRuntime
 from drasi_workflows.authoring import Client, Workflows
 
 workflows = Workflows(WorkflowRuntime())
-client = Client()
 
 
 @workflows.activity
 def request(context, booking):
     # Another service would do this, perhaps days later.
-    client.resolve(booking["reply_to"], f"{booking['what']}-17")
+    workflows.client.resolve(booking["reply_to"], f"{booking['what']}-17")
 
 
 async def reserve(flow, what):
@@ -26,5 +25,5 @@ async def trip(flow):
 
 
 if __name__ == "__main__":
-    with workflows, client:
+    with workflows, Client() as client:
         print(client.result(client.start(trip)))

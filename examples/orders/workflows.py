@@ -31,12 +31,8 @@ async def follow_order(flow: Flow, order: Order) -> str:
     if not flow.continued:
         await flow.call(hold_stock, order["item"])
         flow.add_compensation(free_stock, order["item"])
-    # close() is false while a change is unread, so none is lost as the workflow ends.
-    while not (order["status"] == "shipped" and await flow.close("OrderChanged")):
-        if flow.history_is_long:
-            flow.continue_as_new(order)
-        order = (await flow.receive("OrderChanged")).data
-        await flow.call(tell_customer, order)
+    async for changed in flow.follow("OrderChanged", order, until=lambda order: order["status"] == "shipped"):
+        await flow.call(tell_customer, changed)
     return "shipped"
 
 

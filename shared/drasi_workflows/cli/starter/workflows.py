@@ -1,29 +1,31 @@
 """A workflow for each open order. Run it with `drasi-workflows dev`."""
 
-import threading
-from collections.abc import Generator
 from typing import Any
 
-from dapr.ext.workflow import DaprWorkflowContext, WorkflowActivityContext, WorkflowRuntime
+from dapr.ext.workflow import WorkflowActivityContext, WorkflowRuntime
+
+from drasi_workflows.authoring import Flow, Workflows
 
 Order = dict[str, Any]
 
+workflows = Workflows(WorkflowRuntime())
 
+
+@workflows.activity
 def announce(context: WorkflowActivityContext, order: Order) -> None:
     print(f"{context.workflow_id} is now {order}", flush=True)
 
 
-def follow_order(context: DaprWorkflowContext, order: Order) -> Generator[Any, Any, Order]:
-    while True:
-        yield context.call_activity(announce, input=order)
-        if order.get("status") == "shipped":
-            return order
-        order = yield context.wait_for_external_event("OrderChanged")
+@workflows.workflow(name="FollowOrder")
+async def follow_order(flow: Flow, order: Order) -> None:
+    # After many changes, `follow` starts this function again with the newest. `continued` is then true.
+    if not flow.continued:
+        await flow.call(announce, order)
+    async for changed in flow.follow(
+        "OrderChanged", order, until=lambda order: order.get("status") == "shipped"
+    ):
+        await flow.call(announce, changed)
 
 
 if __name__ == "__main__":
-    runtime = WorkflowRuntime()
-    runtime.register_workflow(follow_order, name="FollowOrder")
-    runtime.register_activity(announce)
-    runtime.start()
-    threading.Event().wait()
+    workflows.serve()
