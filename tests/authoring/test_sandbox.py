@@ -244,13 +244,14 @@ def test_a_row_that_changes_daily_for_two_months_is_followed_whole_and_then_ende
         assert (seen, box.client.describe("test-1").outcome) == ([0, 1] * 30 + [0], "terminated")
 
 
-def test_a_row_that_returns_during_an_activity_gets_a_new_run(following):
+def test_a_row_that_returns_during_an_activity_gets_a_new_run_once_that_is_over(following):
     sandbox, seen = following()
     with sandbox as box:
         hold = box.hold("see")
         box.change("orders", after=row(1, "old"))
         box.change("orders", before=row(1, "old"))
         box.change("orders", after=row(1, "new"))
+        assert len(hold) == 1
         hold.release()
         box.advance(timedelta(minutes=1))
         assert (seen, box.client.describe("test-1").outcome) == (["old", "new"], "running")
@@ -267,3 +268,14 @@ def test_the_reactions_own_waits_and_refusals_apply(following):
         box.advance(timedelta(minutes=2))
         assert seen == [0, 3]
         assert [each.outcome for each in box.change("orders", after={"v": "no key"})] == ["park"]
+
+
+def test_a_pause_straight_after_a_start_runs_no_activity_twice(following):
+    sandbox, seen = following()
+    with sandbox as box:
+        dapr = box.client.connection.dapr
+        dapr.pause_workflow(dapr.schedule_new_workflow("Follow", input=row(1, 0), instance_id="paused"))
+        assert box.client.describe("paused").is_paused
+        dapr.resume_workflow("paused")
+        box.client.send("paused", "Changed", row(1, 1))
+        assert seen == [0, 1]

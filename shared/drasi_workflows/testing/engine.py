@@ -79,7 +79,7 @@ class Engine:
             return
         run.updated_at = self._timeline.now
         started = Event(workflowStarted={}, timestamp=run.updated_at)
-        new, run.inbox = [started, *run.inbox], []
+        new = [started, *_take_batch(run.inbox)]
         turn = self._worker.take_turn(run.id, run.history, new)
         started.workflowStarted.version.patches.extend(turn.patches or ())
         if turn.version_name:
@@ -164,6 +164,14 @@ class Engine:
         if run.state == "TERMINATED":
             for child in run.children:
                 self.deliver(child, Event(executionTerminated={}))
+
+
+def _take_batch(inbox: list[Any]) -> list[Any]:
+    """A pause begins a turn. Behind a step's beginning, it would make the SDK ask for that step again and again."""
+    pauses = (at for at, event in enumerate(inbox) if at and event.HasField("executionSuspended"))
+    batch = inbox[: next(pauses, None)]
+    del inbox[: len(batch)]
+    return batch
 
 
 def _shared(action: Any, *names: str) -> dict[str, Any]:

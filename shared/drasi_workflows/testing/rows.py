@@ -8,8 +8,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from drasi_workflows.config import Config, Route
+from drasi_workflows.dapr import history
+from drasi_workflows.dapr.api import OpenWork
 from drasi_workflows.dapr.grpc_engine import GrpcEngine
-from drasi_workflows.dapr.sdk import BlockingStub
+from drasi_workflows.dapr.sdk import BlockingStub, messages
 from drasi_workflows.dapr.state import Stored, Write
 from drasi_workflows.decision import Observer
 from drasi_workflows.errors import RetryLater
@@ -70,12 +72,12 @@ class _InMemory:
 
     def __init__(self, connection: VirtualConnection) -> None:
         self._state = _Ledger()
-        self._engine = GrpcEngine(BlockingStub(connection.dapr), seconds=1)
+        self._engine = _Engine(BlockingStub(connection.dapr), seconds=1)
 
     def state(self, name: str) -> "_Ledger":
         return self._state
 
-    def engine(self, route: Route) -> GrpcEngine:
+    def engine(self, route: Route) -> "_Engine":
         return self._engine
 
     async def check(self, config: Config) -> None:
@@ -83,6 +85,21 @@ class _InMemory:
 
     async def close(self) -> None:
         """It holds nothing open."""
+
+
+class _Engine(GrpcEngine):
+    async def pause(self, instance: str) -> None:
+        await self._change(
+            "pause a workflow", self._stub.SuspendInstance, messages.SuspendRequest(instanceId=instance)
+        )
+
+    async def resume(self, instance: str) -> None:
+        await self._change(
+            "resume a workflow", self._stub.ResumeInstance, messages.ResumeRequest(instanceId=instance)
+        )
+
+    async def open_work(self, instance: str) -> OpenWork:
+        return history.open_work(await self.history(instance))
 
 
 class _Ledger:
