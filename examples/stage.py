@@ -46,7 +46,9 @@ def play(folder: Path, label: str, story: Callable[[Stage], Awaitable[None]]) ->
     try:
         with LocalDapr() as dapr:
             sidecar = dapr.sidecar(folder.name)
-            dapr.workflow_app(sidecar, [sys.executable, folder / "workflows.py"], quiet=False)
+            # Unbuffered, the app would write a line and its end apart, and one of ours could come between.
+            buffered = {"PYTHONUNBUFFERED": ""}
+            dapr.workflow_app(sidecar, [sys.executable, folder / "workflows.py"], buffered, quiet=False)
             os.environ.update(sidecar.env)
             asyncio.run(_play(folder, label, story))
     except DrasiWorkflowsError as error:
