@@ -1,6 +1,7 @@
 """Runs a range of seeds on all cores and groups the failures, or tells the whole story of one seed."""
 
 import argparse
+import gc
 import json
 import logging
 import sys
@@ -14,6 +15,7 @@ from tests.simulation.scenario import FAULTS
 from tests.simulation.verdict import Broken, judge, play, simulate
 
 _SEEDS_SHOWN = 20
+_SEEDS_PER_LINE = 5000
 
 
 def main():
@@ -63,14 +65,21 @@ def _attempt(faults, seed):
         return broken.counts, broken.kinds, str(broken)
 
 
+def _collect_garbage_seldom():
+    gc.freeze()
+    gc.set_threshold(50_000)
+
+
 def _survey(seeds, faults, jobs):
     began, totals, failed = time.monotonic(), Counter(), 0
     seeds_by_kind, examples = defaultdict(list), {}
-    with ProcessPoolExecutor(jobs) as pool:
+    with ProcessPoolExecutor(jobs, initializer=_collect_garbage_seldom) as pool:
         results = pool.map(partial(_attempt, faults), seeds, chunksize=25)
         for seed, (counts, kinds, text) in zip(seeds, results, strict=True):
             totals.update(counts)
             failed += bool(kinds)
+            if kinds or (seed + 1 - seeds.start) % _SEEDS_PER_LINE == 0:
+                print(f"seed {seed}:", ", ".join(kinds) or f"{failed} failed so far", file=sys.stderr)
             for kind in kinds:
                 seeds_by_kind[kind].append(seed)
                 examples.setdefault(kind, text)
