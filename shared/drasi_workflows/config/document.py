@@ -79,6 +79,7 @@ class Tuning(Section):
     delete_grace: DurationMs = 0
     ignore_before: TimeMs = 0
     wait_for_end: DurationMs = 600_000
+    wait_for_start: DurationMs | None = None
 
 
 class Properties(Tuning):

@@ -1,6 +1,6 @@
 """The configuration as the rest of the package sees it, with every default and inheritance settled."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from drasi_workflows.config.expressions import Expression
@@ -58,6 +58,14 @@ class Action:
 
 
 @dataclass(frozen=True, slots=True)
+class Sharing:
+    """The ids of the queries that address one set of ResultKey ids, and of those among them that start it."""
+
+    queries: tuple[str, ...]
+    starters: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class Query:
     reaction: str
     id: str
@@ -82,6 +90,10 @@ class Query:
     delete_grace_ms: int
     ignore_before_ms: int
     wait_for_end_ms: int
+    wait_for_start_ms: int | None
+    """None unless the user set it. The transport then decides."""
+    sharing: dict[str, Sharing] = field(default_factory=dict)
+    """By InstanceIdPrefix, where other queries address the same instances."""
 
     @property
     def all_actions(self) -> list[Action]:

@@ -12,7 +12,7 @@ from drasi_workflows.config.document import (
     Transform,
 )
 from drasi_workflows.config.expressions import Expression
-from drasi_workflows.config.resolved import MAIN_ROLE, STARTING, Action, Config, Query, Route
+from drasi_workflows.config.resolved import MAIN_ROLE, STARTING, Action, Config, Query, Route, Sharing
 from drasi_workflows.config.sections import Mistake
 from drasi_workflows.rows import Op
 
@@ -30,6 +30,8 @@ def resolve(document: Document, source: str, variables: tuple[str, ...]) -> Conf
     }
     if properties.default_query and properties.default_query not in queries:
         raise Mistake("properties.DefaultQuery", "it must be one of the ids under spec.queries.")
+    if properties.state_store_name:
+        _note_sharing(queries.values())
     return Config(
         source=source,
         name=document.name,
@@ -39,6 +41,21 @@ def resolve(document: Document, source: str, variables: tuple[str, ...]) -> Conf
         queries=queries,
         variables=variables,
     )
+
+
+def _note_sharing(queries: Iterable[Query]) -> None:
+    users: dict[tuple[Route, str], dict[str, Query]] = {}
+    starters: dict[tuple[Route, str], dict[str, Query]] = {}
+    for query in queries:
+        for action in query.all_actions:
+            if action.by_key and action.kind != "None":
+                for each in (users, starters) if action.can_start else (users,):
+                    each.setdefault((query.route, action.id_prefix), {})[query.id] = query
+    for (route, prefix), starting in starters.items():
+        if len(sharers := users[route, prefix]) > 1:
+            sharing = Sharing(tuple(sharers), tuple(starting))
+            for query in sharers.values():
+                query.sharing[prefix] = sharing
 
 
 def _query(reaction: str, id: str, section: QuerySection, properties: Properties) -> Query:
@@ -88,6 +105,7 @@ def _query(reaction: str, id: str, section: QuerySection, properties: Properties
         delete_grace_ms=tuned("delete_grace"),
         ignore_before_ms=tuned("ignore_before"),
         wait_for_end_ms=tuned("wait_for_end"),
+        wait_for_start_ms=tuned("wait_for_start"),
     )
 
 
