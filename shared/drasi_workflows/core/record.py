@@ -59,6 +59,13 @@ class Instance(Struct, omit_defaults=True, gc=False):
     suffix: int = 0
     earlier_ids: list[str] = []
     """Of the runs of the row's last few stays that nothing ended."""
+    started_ms: int = 0
+    """The source time of its start, if other queries address it."""
+
+    def has_id(self, id: str) -> bool:
+        """With or without a suffix."""
+        return (self.key_id or self.id) == id
+
     output: Raw = NO_PAYLOAD
     """Of a terminate that a binding could not carry."""
     sent_bytes: int = 0

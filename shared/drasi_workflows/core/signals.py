@@ -76,7 +76,14 @@ class Refused(Struct, gc=False):
     reason: str
 
 
-CallOutcome = Done | Found | IdTaken | Refused
+class Moved(Struct, gc=False):
+    """Another query has given the instance this suffix."""
+
+    key_id: str
+    suffix: int
+
+
+CallOutcome = Done | Found | IdTaken | Refused | Moved
 
 
 class Result(Struct, gc=False):
