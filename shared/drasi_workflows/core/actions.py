@@ -4,12 +4,12 @@ from msgspec.structs import replace
 
 from drasi_workflows.changes import transforms
 from drasi_workflows.changes.change import Change
-from drasi_workflows.changes.keys import instance_id
+from drasi_workflows.changes.keys import instance_id, key_id
 from drasi_workflows.config import Action, Query
 from drasi_workflows.config.resolved import ENDING, MAIN_ROLE, STARTING, IfRunning
 from drasi_workflows.core import reasons
 from drasi_workflows.core.record import Instance, Record
-from drasi_workflows.core.steps import Cancel, Park, Raise, Skip, Start, Step, Target, Terminate
+from drasi_workflows.core.steps import Call, Cancel, Park, Raise, Skip, Start, Step, Target, Terminate
 from drasi_workflows.errors import Unusable
 from drasi_workflows.rows import Row, is_unchanged
 
@@ -100,7 +100,21 @@ def steps_for(query: Query, record: Record, action: Action, change: Change) -> l
         steps = [Park(change=change, reason=str(error))]
     for step in steps:
         step.ordinal, step.action = record.ordinal, action.index
+        if query.sharing and isinstance(step, Call):
+            _note_sharing(query, record, step)
     return steps
+
+
+def _note_sharing(query: Query, record: Record, step: Call) -> None:
+    own = next((each for each in record.instances.values() if each.id == step.target.instance), None)
+    id = (own and own.key_id) or step.target.instance
+    for prefix, sharing in query.sharing.items():
+        if key_id(prefix, record.key) == id:
+            step.shared_prefix, others_start = prefix, sharing.starters != (query.id,)
+            if isinstance(step, Start) and own:
+                own.started_ms, step.decided = step.change.time_ms, step.decided and not others_start
+            elif not own and not (isinstance(step, Raise) and step.fallback):
+                step.awaits_start = others_start and query.wait_for_start_ms != 0
 
 
 def act_on_first_update(query: Query, record: Record, update: Change) -> None:
@@ -261,5 +275,5 @@ def _instances_meant(
 
 def _with_id(record: Record, id: str, action: Action) -> Instance:
     """The stored instance that has this id, perhaps with a suffix. Or else a new one."""
-    known = (each for each in record.instances.values() if (each.key_id or each.id) == id)
+    known = (each for each in record.instances.values() if each.has_id(id))
     return next(known, Instance(id, action.workflow))

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from drasi_workflows.changes.keys import suffixed_id
 from drasi_workflows.core.record import Instance, Record
-from drasi_workflows.core.signals import CallOutcome, Done, Found, IdTaken, Refused
+from drasi_workflows.core.signals import CallOutcome, Done, Found, IdTaken, Moved, Refused
 from drasi_workflows.core.steps import Call, Cancel, Park, Raise, Skip, Start, Step, Target, Terminate
 from drasi_workflows.dapr.api import STALLED_REASON, Status
 from drasi_workflows.dapr.inbox_rules import never_read, reads_inbox
@@ -77,6 +77,12 @@ def uses_inbox(step: Step, status: Status | None) -> bool:
     return status is None or not status.is_live or reads_inbox(status)
 
 
+def has_missed(step: Step, status: Status | None) -> bool:
+    """Whether the instance is missing, or has finished without receiving the step."""
+    is_over = status is None or status.finished
+    return is_over and bool(never_read(status if uses_inbox(step, status) else None, [step.id]))
+
+
 def first_call(steps: Sequence[Step], status: Status | None) -> Sequence[Step]:
     """The first step, and those after it that can travel in the same raise."""
     first = steps[0]
@@ -106,6 +112,8 @@ def conclude(record: Record, count: int, outcome: CallOutcome) -> list[Step]:
             following = [_parked(each, reason) for each in steps]
         case Found(status) if status and status.state == "STALLED":
             following = [_parked(each, STALLED_REASON) for each in steps]
+        case Moved(key_id, suffix) if isinstance(step, Call):
+            following = _moved(record, step, key_id=key_id, suffix=suffix)
         case IdTaken() if isinstance(step, Start):
             following = [replace(step, decided=False, replaces=None, id_was_ours=False)]
         case Found(status) if isinstance(step, Start):
@@ -142,7 +150,9 @@ def _instead_of_start(record: Record, step: Start, found: Found) -> list[Step]:
     # Dapr would hand the results of the old run's activities to the new one.
     is_idle = status.state != "TERMINATED" if found.open_work == "unknown" else found.open_work == "none"
     if not is_idle:
-        return _with_next_suffix(record, step)
+        id = step.target.instance or ""
+        old = next((each for each in record.instances.values() if each.id == id), Instance(id))
+        return _moved(record, step, key_id=old.key_id or id, suffix=old.suffix + 1)
     # Dapr runs a finished id again, so which run this start replaces must be in the record before the call.
     return [replace(step, decided=True, replaces=status.created_at)]
 
@@ -161,15 +171,13 @@ def _beside_running_instance(step: Start) -> list[Step]:
     return [_in_place_of(step, end), again]
 
 
-def _with_next_suffix(record: Record, step: Start) -> list[Step]:
-    old = step.target
-    assert old.instance
-    stored = [each for each in record.instances.values() if each.id == old.instance] or [Instance("")]
-    key_id, suffix = stored[0].key_id or old.instance, stored[0].suffix + 1
-    for instance in stored:
-        instance.id, instance.key_id, instance.suffix = suffixed_id(key_id, suffix), key_id, suffix
-    _redirect([step, *record.steps], old, stored[0].id)
-    return [step]
+def _moved(record: Record, step: Call, *, key_id: str, suffix: int) -> list[Step]:
+    old, new = step.target, suffixed_id(key_id, suffix)
+    for instance in record.instances.values():
+        if instance.id == old.instance:
+            instance.id, instance.key_id, instance.suffix = new, key_id, suffix
+    _redirect([step, *record.steps], old, new)
+    return [replace(step, has_moved=True) if isinstance(step, Start) else step]
 
 
 def _without_running_instance(
@@ -190,6 +198,9 @@ def _without_running_instance(
             (following or received).append(step)
         elif step.id not in unread:
             received.append(step)
+        elif index and step.awaits_start:
+            # Its wait is its own.
+            return received, [*following, *steps[index:]]
         elif isinstance(step, Raise) and step.fallback:
             return received, [*following, *_start_first(record, step, step.fallback, steps[index + 1 :])]
         elif isinstance(step, Raise) and step.if_missing == "Park":
@@ -227,9 +238,8 @@ def _redirect(steps: Iterable[Step], old: Target, instance: str) -> None:
 
 
 def _in_place_of(step: Call, other: Step) -> Step:
-    return replace(
-        other, ordinal=step.ordinal, action=step.action, attempt=step.attempt, is_instead=step.is_instead
-    )
+    place = ("ordinal", "action", "attempt", "is_instead", "shared_prefix")
+    return replace(other, **{name: getattr(step, name) for name in place})
 
 
 def _skipped(step: Call, reason: str) -> Skip:

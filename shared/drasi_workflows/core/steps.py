@@ -27,6 +27,10 @@ class _Step(Struct, kw_only=True, omit_defaults=True, tag_field="do", tag=str.lo
     """How often it has been retried from the parked list."""
     is_instead: bool = False
     """Whether it is of the update that an add became. The add's own actions have the same places."""
+    shared_prefix: str | None = None
+    """The InstanceIdPrefix of its instance, if other queries address that too."""
+    awaits_start: bool = False
+    """Whether it is another query that starts the instance."""
 
     @property
     def id(self) -> str:
@@ -45,6 +49,8 @@ class Start(_Step, kw_only=True):
     decided: bool = False
     """From now on the start has happened if the id has any run but the one that it `replaces`."""
     replaces: str | None = None
+    has_moved: bool = False
+    """To a suffix. It then finds any later one by itself."""
     instead: "list[Step]" = []
     """The update to make if a run has the id already, and is used."""
 
