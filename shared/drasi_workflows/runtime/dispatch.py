@@ -14,10 +14,11 @@ from drasi_workflows.core.record import Record
 from drasi_workflows.core.signals import Command
 from drasi_workflows.decision import Decision
 from drasi_workflows.errors import CannotPark, DrasiWorkflowsError, RetryLater, Unavailable
+from drasi_workflows.runtime import shared_instances
 from drasi_workflows.runtime.crew import Crew
 from drasi_workflows.runtime.in_flight import Delivery, Message, PlacedEvent
 from drasi_workflows.runtime.mailbox import Request, settle_seconds
-from drasi_workflows.runtime.redelivery import Transport
+from drasi_workflows.runtime.redelivery import LIBRARY, Transport
 from drasi_workflows.runtime.services import Services
 from drasi_workflows.runtime.shared_frontier import SharedFrontier
 from drasi_workflows.timing import stopwatch
@@ -58,10 +59,13 @@ class Dispatcher:
         self, query: Query, key: str, edit: Callable[[Record], object], span: telemetry.Span | None = None
     ) -> list[Decision]:
         self._services.refuse_if_closing()
+        if query.sharing:
+            shared_instances.note_delivery(self._services, query, ("command", key), transport=LIBRARY)
         request = Request(Command(edit), asyncio.get_running_loop().create_future(), span)
         self._crews[query.route].offer(query, key, request)
         if error := await request.answer:
             raise error
+        self._services.waits[query.id].for_start.stop(("command", key))
         return request.decisions
 
     async def close(self) -> None:
@@ -122,6 +126,8 @@ class Dispatcher:
         # A ReorderWindow that is set may be for messages that another process gets.
         is_last = transport.has_ended and query.reorder_window_ms is None
         since = stopwatches.since(change.id)
+        if query.sharing:
+            shared_instances.note_delivery(self._services, query, change.id, transport=transport)
         return Delivery(
             change=change,
             message=message,

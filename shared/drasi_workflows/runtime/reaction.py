@@ -44,6 +44,7 @@ class Reaction:
         pacer = Pacer(config.max_starts_per_second)
         routes = {query.route for query in config.queries.values()}
         self.services = Services(
+            queries=config.queries,
             callers={route: Caller(self._connection.engine(route), pacer) for route in routes},
             clock=clock,
             observers=observers,

@@ -12,6 +12,7 @@ from drasi_workflows.core.signals import CallOutcome, Done, Refused
 from drasi_workflows.core.steps import Park, Skip, Step, decision_of
 from drasi_workflows.decision import Decision, Observer
 from drasi_workflows.errors import DrasiWorkflowsError, Stopping
+from drasi_workflows.runtime import shared_instances
 from drasi_workflows.runtime.caller import Caller
 from drasi_workflows.runtime.executor import InMemory, MayCall, Storage
 from drasi_workflows.runtime.outage import Outage
@@ -42,6 +43,7 @@ class _InLedger:
 
 @dataclass(slots=True, kw_only=True)
 class Services:
+    queries: dict[str, Query]
     callers: dict[Route, Caller]
     clock: Clock
     observers: Sequence[Observer]
@@ -69,6 +71,8 @@ class Services:
                 await self.parked.add(Parked.of_step(query, step, self.clock()))
             return 1, Done()
         try:
+            if step.shared_prefix is not None:
+                return await shared_instances.perform(self, query, steps, may_call=may_call)
             return await self.callers[query.route].perform(query, steps, may_call)
         except DrasiWorkflowsError:
             raise

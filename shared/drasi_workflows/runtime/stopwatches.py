@@ -71,6 +71,10 @@ class Stopwatches:
             watch.rounds, watch.round_at = watch.rounds + 1, now
         return watch.rounds >= _ROUNDS
 
+    def has_run_out(self, name: Hashable) -> bool:
+        """What `has_gone_round` said last."""
+        return name in self._watches and self._watches[name].rounds >= _ROUNDS
+
 
 @dataclass(frozen=True, slots=True)
 class Waits:
@@ -81,3 +85,4 @@ class Waits:
     for_lease_to_end: Stopwatches = field(default_factory=Stopwatches)
     for_other_handler: Stopwatches = field(default_factory=Stopwatches)
     for_workflow: Stopwatches = field(default_factory=Stopwatches)
+    for_start: Stopwatches = field(default_factory=Stopwatches)

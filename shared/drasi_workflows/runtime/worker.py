@@ -59,7 +59,10 @@ _LONGEST_HOLD_SECONDS = 5
 _CROWD = 8
 _UNSERVED_ROW_PAUSE_SECONDS = 2
 
-_NOT_READY = "This row's workflow is not ready: it is busy, still ending, or held by MaxStartsPerSecond."
+_NOT_READY = (
+    "This row's workflow is not ready: it is busy, still ending, "
+    "not yet started by another query, or held by MaxStartsPerSecond."
+)
 _WAITING_FOR: dict[Obstacle, str] = {
     "lease": "Another handler is still working on this row.",
     "hole": "An earlier message of this query has not arrived yet. ReorderWindow limits the wait.",
