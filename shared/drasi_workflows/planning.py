@@ -3,11 +3,11 @@
 It runs the same executor as production, on records in memory and an engine in which every call succeeds.
 """
 
-from collections.abc import Coroutine, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain, pairwise
 from operator import attrgetter
-from typing import Any
 
 from msgspec.json import encode
 from msgspec.structs import replace
@@ -16,39 +16,32 @@ from drasi_workflows.changes.change import Change
 from drasi_workflows.changes.formats.event import Event, Pair
 from drasi_workflows.changes.intake import take_in
 from drasi_workflows.config import Config, Query
-from drasi_workflows.core import calls, commands, epochs, reasons
+from drasi_workflows.core import commands, epochs, reasons
 from drasi_workflows.core.frontier import Frontier
+from drasi_workflows.core.record import Record
 from drasi_workflows.core.signals import (
     Arrival,
-    CallOutcome,
     Command,
-    Done,
     Effect,
-    Found,
     Input,
     Misplaced,
     Moment,
     Perform,
 )
-from drasi_workflows.core.steps import Call, Park, Raise, Skip, Start, Step, Terminate, decision_of
-from drasi_workflows.dapr.api import Status
+from drasi_workflows.core.steps import Skip, Step, decision_of
 from drasi_workflows.decision import Decision
 from drasi_workflows.rows import Row
-from drasi_workflows.runtime.executor import Executor, InMemory, MayCall
+from drasi_workflows.runtime.executor import Executor, InMemory
+from drasi_workflows.runtime.pretend_engine import PretendEngine, run_in_turns
 
 _LONG_AFTER_MS = 2**62
 _CHANGES_AT_ONCE = 256
 _NO_PAIRS: list[Pair] = []
-_RUNNING, _TERMINATED, _COMPLETED = (
-    Status("RUNNING", custom_status='{"drasi": {"phase": "open", "queued": 0}}'),
-    Status("TERMINATED", "past"),
-    Status("COMPLETED", "past"),
-)
 
 
 def plan(config: Config, bodies: Iterable[bytes]) -> Iterator[Decision]:
     """In order per key."""
-    events: dict[str | None, list[Event]] = {id: [] for id in config.queries}
+    events: dict[str, list[Event]] = {id: [] for id in config.queries}
     last_rows: dict[str, Row | None] = {}
     for number, body in enumerate(bodies, 1):
         intake = take_in(config, body)
@@ -58,22 +51,36 @@ def plan(config: Config, bodies: Iterable[bytes]) -> Iterator[Decision]:
                 change.before = last
             last_rows[change.key] = change.after
         for event in intake.events:
-            if event.query in events:
+            if event.query is not None and event.query in events:
                 event.pairs = _NO_PAIRS
                 events[event.query].append(event)
         for reject in intake.rejects:
             yield Decision(reject.query, reject.key, "park", reason=f"{reject.reason} (message {number})")
-    engine = _PretendEngine()
-    # Queries that start instances go first, so that those which share them find them.
-    for query in sorted(config.queries.values(), key=lambda query: not query.starts):
-        frontier = Frontier()
-        for key, arrivals in _arrivals_by_key(query, events.pop(query.id), frontier).items():
-            planner = _KeyPlanner(query, key, frontier=frontier, engine=engine)
-            _run_through(
-                planner.plan(arrivals) if config.state_store else planner.plan_without_store(arrivals)
-            )
+    engine = PretendEngine()
+    for query in config.queries.values():
+        if not query.sharing:
+            yield from _plan_queries(config, {query.id: events.pop(query.id)}, engine)
+    yield from _plan_queries(config, events, engine)
+
+
+def _plan_queries(
+    config: Config, events: dict[str, list[Event]], engine: PretendEngine
+) -> Iterator[Decision]:
+    """Key by key. Only the queries that share instances need be planned together."""
+    frontiers = {id: Frontier() for id in events}
+    arrivals = {id: _arrivals_by_key(config.queries[id], events[id], frontiers[id]) for id in events}
+    for key in dict.fromkeys(chain.from_iterable(arrivals.values())):
+        planners = {
+            id: _KeyPlanner(config.queries[id], key, frontier=frontiers[id], engine=engine)
+            for id in events
+            if key in arrivals[id]
+        }
+        engine.records = defaultdict(partial(Record, key), {id: each.record for id, each in planners.items()})
+        plan = _KeyPlanner.plan if config.state_store else _KeyPlanner.plan_without_store
+        run_in_turns([plan(planner, arrivals[id][key]) for id, planner in planners.items()])
+        for id, planner in planners.items():
             for step in planner.steps:
-                yield decision_of(query.id, step)
+                yield decision_of(id, step)
 
 
 def _arrivals_by_key(query: Query, events: list[Event], frontier: Frontier) -> dict[str, list[Arrival]]:
@@ -106,11 +113,12 @@ def _in_likely_order(query: Query, events: list[Event]) -> list[Event]:
 class _KeyPlanner:
     """Does for a key what a worker and its mailbox do, with no time between the arrivals."""
 
-    def __init__(self, query: Query, key: str, *, frontier: Frontier, engine: "_PretendEngine") -> None:
+    def __init__(self, query: Query, key: str, *, frontier: Frontier, engine: PretendEngine) -> None:
         self.steps: list[Step] = []
         """Those that are done."""
         self._query = query
         self._storage = InMemory(key)
+        self.record = self._storage.record
         # `plan` runs without the cycle collector, so the executor must not refer back to us.
         self._executor = Executor(query, self._storage, engine, self.steps.append)
         self._in_hand: dict[str, Change] = {}
@@ -128,11 +136,11 @@ class _KeyPlanner:
             some = distinct[start : start + _CHANGES_AT_ONCE]
             while some:
                 some = await self._enter(some)
-            if self._storage.record.waiting:
+            if self.record.waiting:
                 self._moment.overdue = self._in_hand
                 await self._finish(await self._decide([]))
                 self._moment.overdue = ()
-        if self._storage.record.held:
+        if self.record.held:
             self._moment.now_ms = _LONG_AFTER_MS
             await self._finish(await self._decide([]))
         if len(distinct) < len(arrivals):
@@ -157,7 +165,7 @@ class _KeyPlanner:
 
     async def _enter(self, arrivals: list[Arrival]) -> list[Arrival]:
         """Returns those that must arrive anew, in a later epoch."""
-        frontier, record = self._moment.frontier, self._storage.record
+        frontier, record = self._moment.frontier, self.record
         own = (
             [replace(each, change=epochs.with_own_id(each, record, frontier)) for each in arrivals]
             if frontier.newest
@@ -193,7 +201,7 @@ class _KeyPlanner:
                 return
 
     def _take_due_copies(self) -> list[Arrival]:
-        copies, unfinished = self._copies, self._storage.record.unfinished_ids()
+        copies, unfinished = self._copies, self.record.unfinished_ids()
         self._copies = [copy for copy in copies if copy.change.id in unfinished]
         return [copy for copy in copies if copy.change.id not in unfinished]
 
@@ -212,42 +220,3 @@ def _with_duplicates_beside_originals(steps: list[Step]) -> list[Step]:
 
 def _position(arrival: Arrival) -> tuple[int, int, int]:
     return arrival.epoch, arrival.change.sequence, arrival.change.time_ms
-
-
-class _PretendEngine:
-    def __init__(self) -> None:
-        self._instances: dict[str | None, Status] = {}
-
-    async def perform(
-        self, query: Query, steps: Sequence[Step], may_call: MayCall
-    ) -> tuple[int, CallOutcome]:
-        for count, step in enumerate(steps):
-            if not isinstance(step, Skip | Park) and (obstacle := self._call(query, step)):
-                return (count, Done()) if count else (1, obstacle)
-        return len(steps), Done()
-
-    def _call(self, query: Query, step: Call) -> CallOutcome | None:
-        instance = calls.instance_to_judge(step)
-        status = self._instances.get(instance)
-        # An id that the query does not start belongs to the user's own app, which is taken to be running.
-        can_start = isinstance(step, Start) or query.starts or (isinstance(step, Raise) and step.fallback)
-        if status is None and instance and not can_start:
-            status = _RUNNING
-        verdict = calls.judge(step, status)
-        if verdict == "wait for end":
-            self._instances[instance] = _COMPLETED
-            return Found(_COMPLETED)
-        if isinstance(verdict, Found):
-            return Found(status, "none" if query.route.has_history else "unknown")
-        if isinstance(step, Start | Terminate):
-            self._instances[instance] = _RUNNING if isinstance(step, Start) else _TERMINATED
-        return None
-
-
-def _run_through(work: Coroutine[Any, Any, None]) -> None:
-    """Nothing in a plan ever waits, so it needs no event loop."""
-    try:
-        work.send(None)
-    except StopIteration:
-        return
-    raise AssertionError("A plan waited for something.")
