@@ -48,6 +48,8 @@ figures = {
     "unfinished at a kill": f"{min(queued):,} to {max(queued):,} messages",
     "calls by replica": ", ".join(f"{count:,}" for count in result.calls_by_replica),
     "workflow runs": f"{verdict.runs:,}",
+    "returns": f"{sum(bool(history.away_at) for history in result.histories):,}",
+    "ids with a suffix": sum(key_id != id for key_id, id in system.last_ids.items()),
     "repeated raises": ", ".join(f"{n} {query}" for query, n in verdict.repeated_raises.items()),
     **{kind: len(cases) for kind, cases in verdict.faults.items()},
 }

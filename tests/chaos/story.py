@@ -5,6 +5,7 @@ is their sequence number, which the configuration puts into each payload and whi
 """
 
 import json
+from bisect import bisect_left
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -19,33 +20,38 @@ _LIFETIME = 100
 _DISORDER = 100
 _DOUBLED = 0.2
 
-_KINDS = {
-    "plain": {"WorkflowName": "Plain", "DeletedAction": "TerminateWorkflow"},
-    "inbox": {"WorkflowName": "Inbox", "DeletedAction": "CancelWorkflow", "Inbox": True},
+_START = {"Action": "StartWorkflow", **_PAYLOAD}
+_RAISE = {"Action": "RaiseEvent", "EventName": "Changed", **_PAYLOAD}
+_RESTART_OR_RAISE = [
+    {"Action": "RestartWorkflow", "When": "sequence == restartsAt", **_PAYLOAD},
+    _RAISE | {"When": "sequence != restartsAt"},
+]
+_OWN = {"AddedAction": _START, "UpdatedAction": _RESTART_OR_RAISE}
+_QUERIES = {
+    "plain": _OWN | {"WorkflowName": "Plain", "DeletedAction": "TerminateWorkflow"},
+    "inbox": _OWN | {"WorkflowName": "Inbox", "DeletedAction": "CancelWorkflow"},
+    # These two have the same rows. One starts their workflows, and the other does all the rest.
+    "shared": {"WorkflowName": "Inbox", "AddedAction": _START},
+    "follower": {"UpdatedAction": _RAISE, "DeletedAction": "CancelWorkflow"},
 }
+_KINDS = ("plain", "inbox", "shared")
 # The two hide a dead consumer's messages for different times, so each has a queue and a reaction of its own.
 CONSUMERS = ("replicas", "functions")
 
 
+def _kind_of(query):
+    return "shared" if query == "follower" else query
+
+
 def document(consumer):
     queries = {
-        f"{consumer}-{kind}": {
+        f"{consumer}-{query}": {
             "KeyField": "id",
             "InstanceIdStrategy": "ResultKey",
-            "InstanceIdPrefix": f"{consumer}-{kind}-",
-            "AddedAction": {"Action": "StartWorkflow", **_PAYLOAD},
-            "UpdatedAction": [
-                {"Action": "RestartWorkflow", "When": "sequence == restartsAt", **_PAYLOAD},
-                {
-                    "Action": "RaiseEvent",
-                    "EventName": "Changed",
-                    "When": "sequence != restartsAt",
-                    **_PAYLOAD,
-                },
-            ],
+            "InstanceIdPrefix": f"{consumer}-{_kind_of(query)}-",
             **options,
         }
-        for kind, options in _KINDS.items()
+        for query, options in _QUERIES.items()
     }
     return {"name": consumer, "spec": {"properties": {"StateStoreName": "statestore"}, "queries": queries}}
 
@@ -59,6 +65,8 @@ class History(NamedTuple):
     writes: list[int]
     restarts_at: int | None = None
     deleted_at: int | None = None
+    away_at: int | None = None
+    """A delete between two of its writes."""
 
     @property
     def query(self):
@@ -74,13 +82,13 @@ class History(NamedTuple):
         ends_at = 0 if self.deleted_at else self.writes[-1]
         constant = {"id": self.key, "restartsAt": self.restarts_at or 0, "endsAt": ends_at}
         rows = {number: constant | {"v": index % 2} for index, number in enumerate(self.writes)}
-        return rows | ({self.deleted_at: None} if self.deleted_at else {})
+        return rows | {number: None for number in (self.away_at, self.deleted_at) if number}
 
     @property
     def runs(self):
         """What each run must see, as pairs of a sequence number and a value."""
         seen = [(number, row["v"]) for number, row in self.rows.items() if row]
-        cut = self.writes.index(self.restarts_at) if self.restarts_at else 0
+        cut = bisect_left(self.writes, self.restarts_at or self.away_at or 0)
         return [run for run in (seen[:cut], seen[cut:]) if run]
 
     @property
@@ -89,15 +97,19 @@ class History(NamedTuple):
 
 
 def histories(changes, dice):
-    """Each query has an equal share of the changes, after its warm-up of rows that are only added."""
+    """Each kind has an equal share of the changes, after its warm-up of rows that are only added."""
     queries = [(consumer, kind) for consumer in CONSUMERS for kind in _KINDS]
     found = []
     for consumer, kind in queries:
         warm_up = [[number] for number in range(1, WARM_UP_MESSAGES + 1)]
         for key, numbers in enumerate(warm_up + _interleaved(changes // len(queries), dice)):
             deleted_at = numbers.pop() if len(numbers) > 1 and dice.random() < 0.3 else None
-            restarts_at = dice.choice(numbers[1:]) if len(numbers) > 1 and dice.random() < 0.2 else None
-            found.append(History(consumer, kind, key, numbers, restarts_at, deleted_at))
+            history, chance = History(consumer, kind, key, numbers, deleted_at=deleted_at), dice.random()
+            if kind != "shared" and len(numbers) > 1 and chance < 0.2:
+                history = history._replace(restarts_at=dice.choice(numbers[1:]))
+            elif kind != "shared" and len(numbers) > 2 and chance < 0.6:
+                history = history._replace(away_at=numbers.pop(dice.randrange(1, len(numbers) - 1)))
+            found.append(history)
     return found
 
 
@@ -125,7 +137,12 @@ async def messages(histories, slices, dice):
     """By consumer, in as many slices as `slices` has for it."""
     found = {}
     for consumer in CONSUMERS:
-        streams = [await _stream(f"{consumer}-{kind}", histories) for kind in _KINDS]
+        streams = [
+            await _stream(
+                f"{consumer}-{query}", [h for h in histories if h[:2] == (consumer, _kind_of(query))]
+            )
+            for query in _QUERIES
+        ]
         in_order = [message for pair in zip(*streams, strict=True) for message in pair]
         warm_up = WARM_UP_MESSAGES * len(streams)
         found[consumer] = Messages(
@@ -135,9 +152,7 @@ async def messages(histories, slices, dice):
 
 
 async def _stream(id, histories):
-    changes = {
-        n: (str(each.key), row) for each in histories if each.query == id for n, row in each.rows.items()
-    }
+    changes = {n: (str(each.key), row) for each in histories for n, row in each.rows.items()}
     async with local_query(id, _CYPHER, "Row") as query:
         for _, (key, row) in sorted(changes.items()):
             await (query.write(key, row) if row else query.delete(key))

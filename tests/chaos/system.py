@@ -19,6 +19,7 @@ HOSTS = 2
 _REPLICA_LEASE_SECONDS = 20
 _RECONNECT_SECONDS = 15
 _RUN = re.compile(rb"<run (\S+) (\S+) ([\d:,]+)>")
+_SUFFIX = re.compile(r"-r\d+-[0-9a-f]{8}$")
 
 
 class System:
@@ -29,6 +30,8 @@ class System:
         self.lease_seconds = {"replicas": _REPLICA_LEASE_SECONDS, "functions": host_lease_seconds}
         """How long a dead consumer's messages stay hidden."""
         self.hung_sidecars = 0
+        self.last_ids = {}
+        """By the id that a key gives, that of its last run, as `runs` found it."""
 
     def __enter__(self):
         with ExitStack() as cleanup:
@@ -141,8 +144,12 @@ class System:
         found = {}
         for (instance, _), seen in latest.items():
             changes = [tuple(map(int, change.split(b":"))) for change in seen.split(b",")]
-            found.setdefault(instance, []).append(changes)
+            # A handler that dies in the middle of a terminate may leave a run that cannot be shown idle.
+            key_id = _SUFFIX.sub("", instance)
+            found.setdefault(key_id, []).append(changes)
+            self.last_ids[key_id] = instance
         return found
 
     def status(self, instance):
+        instance = self.last_ids.get(instance, instance)
         return self.sidecar.get(f"/workflows/dapr/{instance}").get("runtimeStatus")

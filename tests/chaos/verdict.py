@@ -32,7 +32,7 @@ class Verdict:
             "made up": set(seen) <= set(due),
             "out of order": once == sorted(once),
             "wrong runs": [run[0] for run in runs] == [run[0] for run in history.runs],
-            "repeated in an inbox": history.kind != "inbox" or seen == once,
+            "repeated in an inbox": history.kind == "plain" or seen == once,
             "wrong ending": status == history.ends_as,
         }
         for kind, holds in checks.items():
@@ -46,6 +46,7 @@ def wait_for_endings(system, histories, seconds):
     open_ones = list(histories)
 
     def all_ended():
+        system.runs()
         open_ones[:] = [each for each in open_ones if system.status(each.instance) != each.ends_as]
         return not open_ones
 

@@ -5,7 +5,9 @@ trace is its custom status, which Dapr commits with the turn. It names the run b
 every replay reads from the history, and lists the sequence number and value of each change that the run has seen.
 """
 
-from dapr.ext.workflow import WorkflowRuntime
+import time
+
+from dapr.ext.workflow import WorkflowRuntime, when_any
 
 from drasi_workflows.authoring import Workflows
 
@@ -18,15 +20,32 @@ def trace(instance, began, seen):
     return f"<run {instance} {began.isoformat()} {changes}>"
 
 
+def echo(context, sequence):
+    time.sleep(0.3)
+    return sequence
+
+
+runtime.register_activity(echo)
+
+
 @runtime.workflow(name="Plain")
 def plain(context, change):
-    began, seen = context.current_utc_datetime, []
+    """Beside its changes it has one slow activity. Another run's result counts as a change that was never made."""
+    began, seen = context.current_utc_datetime, [change]
+    activity, event = context.call_activity(echo, input=change["sequence"]), None
     while True:
-        seen.append(change)
         context.set_custom_status(trace(context.instance_id, began, seen))
-        if change["last"]:
+        if not (event or change["last"]):
+            event = context.wait_for_external_event("Changed")
+        if not (tasks := [task for task in (activity, event) if task]):
             return
-        change = yield context.wait_for_external_event("Changed")
+        if (yield when_any(tasks)) is event:
+            change, event = event.get_result(), None
+            seen.append(change)
+        else:
+            if activity.get_result() != seen[0]["sequence"]:
+                seen.append({"sequence": activity.get_result(), "v": 9})
+            activity = None
 
 
 @workflows.workflow(name="Inbox")

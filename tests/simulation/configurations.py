@@ -17,7 +17,7 @@ DELETE_GRACE_SECONDS = 8
 
 MAIN = "orders"
 SAME_ID = "payments"
-"""A query that only raises events, on an instance that the main query has started."""
+"""A query that only raises events, on an instance that the main query starts."""
 OTHER_APP = "invoices"
 """A query whose workflows run in another app."""
 

@@ -42,7 +42,8 @@ class Readings:
         """`history` holds the changes that must have been applied, and the places where `reconcile` ran."""
         self._case, self._history, self._oracle = case, history, case.oracle
         count = len(self._oracle.workflows)
-        progress = Progress(1, "running") if case.source.query == SAME_ID else Progress()
+        shared_run = 1 + case.world.scenario.earlier_shared_stays
+        progress = Progress(shared_run, "running") if case.source.query == SAME_ID else Progress()
         self._start = _Place(0, None, (progress,) * count, (0,) * count)
 
     def find(self, seen, parked):

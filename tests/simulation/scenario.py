@@ -152,6 +152,10 @@ class Scenario:
         self.terminate_seconds = draw.choice([0, 0.05])
         # With other actions, the outcome would depend on how far a cancelled workflow has got.
         self.cancel_seconds = 0 if self.family == "any actions" else draw.choice([0, 0.1, 0.1, 8])
+        # An event would rightly reach an old run that still goes on.
+        may_return = second == SAME_ID and not self.holds_changes and self.cancel_seconds < 1
+        self.earlier_shared_stays = draw.choice([0, 1, 2]) if may_return else 0
+        """Of the row that two queries have. Through a binding, each can leave its id with another suffix."""
         self.start_seconds = draw.choice([0, 0, 0.03])
         self.activity_seconds = draw.choice([0, 0.1, 0.1, 2])
         self.ending_seconds = max(self.cancel_seconds, self.activity_seconds)

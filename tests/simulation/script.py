@@ -8,7 +8,7 @@ from tests.simulation.source import DENSE, NO_SEQUENCE, Row, Source
 from tests.support.messages import EPOCH_MS
 
 SHARED_KEY = "s"
-"""Of the row that two queries have. Its workflow starts before anything can go wrong, and never ends."""
+"""Of the row that two queries have. Its last stay begins about when the second query's changes do, and never ends."""
 BUSY_KEY = "a"
 MANY_KEYS = dict.fromkeys(f"k{index}" for index in range(1100))
 """The rows of a large message."""
@@ -47,12 +47,16 @@ class Script:
         for source in self.sources.values():
             for _ in range(_WARM_UP_MESSAGES if self._scenario.warms_up else 0):
                 source.emit()
-        if SAME_ID in self.sources:
-            self.main.emit(self.main.change(SHARED_KEY, Row(1)))
+        for row in (Row(1), None) * self._scenario.earlier_shared_stays:
+            self.main.seconds += 0.01
+            self.main.emit(self.main.change(SHARED_KEY, row))
         return self._new_messages()
 
     def first_half(self, now):
         self._begin(now)
+        if SAME_ID in self.sources:
+            self.main.seconds += self._draw.choice([0, 0.001, 1, 3])
+            self.main.emit(self.main.change(SHARED_KEY, Row(2))).punctual = True
         self._change_rows()
         if "odd times" in self._faults:
             self._change_at_an_odd_time()
