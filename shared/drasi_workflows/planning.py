@@ -28,9 +28,10 @@ from drasi_workflows.core.signals import (
     Moment,
     Perform,
 )
-from drasi_workflows.core.steps import Skip, Step, decision_of
+from drasi_workflows.core.steps import Skip, Step
 from drasi_workflows.decision import Decision
 from drasi_workflows.rows import Row
+from drasi_workflows.runtime.decisions import decision_of
 from drasi_workflows.runtime.executor import Executor, InMemory
 from drasi_workflows.runtime.pretend_engine import PretendEngine, run_in_turns
 

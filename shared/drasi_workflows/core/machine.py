@@ -29,7 +29,7 @@ from drasi_workflows.core.signals import (
     Vanished,
     Wait,
 )
-from drasi_workflows.core.steps import Park, Skip, Step, decision_of
+from drasi_workflows.core.steps import Park, Skip, Step
 from drasi_workflows.envelope import MAX_BATCH
 from drasi_workflows.rows import is_unchanged
 
@@ -315,10 +315,11 @@ class _Machine:
         self.effects.append(Report(step))
         if not noted:
             return
-        change, notes, decision = step.change, self.record.notes, decision_of(self.query.id, step)
-        about = (change.id, change.sequence, change.op)
+        change, notes = step.change, self.record.notes
+        instance = None if isinstance(step, Skip) or not step.target else step.target.instance
+        reason = step.reason if isinstance(step, Skip | Park) else None
         notes.append(
-            Note(self.moment.now_ms, *about, decision.outcome, decision.instance_id, decision.reason)
+            Note(self.moment.now_ms, change.id, change.sequence, change.op, step.outcome, instance, reason)
         )
         if len(notes) > _MAX_NOTES:
             # What became of the row's last add is why it has a workflow or none, so that note stays longest.

@@ -1,10 +1,12 @@
 """What a change leads to. Steps stand in the record until they are done, so this is a stored format."""
 
+from typing import cast
+
 from msgspec import Raw, Struct
 
 from drasi_workflows.changes.change import Change
 from drasi_workflows.config.resolved import IfFinished, IfMissing, IfRunning
-from drasi_workflows.decision import NO_PAYLOAD, Decision, Outcome
+from drasi_workflows.decision import NO_PAYLOAD, Outcome
 
 NO_ACTION = -1
 
@@ -35,6 +37,10 @@ class _Step(Struct, kw_only=True, omit_defaults=True, tag_field="do", tag=str.lo
     @property
     def id(self) -> str:
         return f"{self.change.id}-{self.action}{'u' if self.is_instead else ''}"
+
+    @property
+    def outcome(self) -> Outcome:
+        return cast(Outcome, self.__struct_config__.tag)
 
 
 class Start(_Step, kw_only=True):
@@ -95,23 +101,3 @@ class Skip(_Step, kw_only=True):
 
 Call = Start | Raise | Cancel | Terminate
 Step = Call | Park | Skip
-
-
-def decision_of(query: str, step: Step) -> Decision:
-    key = step.change.key
-    match step:
-        case Skip():
-            return Decision(query, key, "skip", reason=step.reason)
-        case Park():
-            workflow, instance = (step.target.workflow, step.target.instance) if step.target else (None, None)
-            return Decision(query, key, "park", workflow, instance, reason=step.reason)
-        case Start():
-            return Decision(
-                query, key, "start", step.target.workflow, step.target.instance, None, step.payload
-            )
-        case Terminate():
-            return Decision(
-                query, key, "terminate", step.target.workflow, step.target.instance, None, step.payload
-            )
-    outcome: Outcome = "cancel" if isinstance(step, Cancel) else "raise"
-    return Decision(query, key, outcome, step.target.workflow, step.target.instance, step.event, step.payload)

@@ -7,8 +7,9 @@ from drasi_workflows.changes.keys import key_id
 from drasi_workflows.config import Query
 from drasi_workflows.core.reasons import DUPLICATE
 from drasi_workflows.core.record import Instance, Record
-from drasi_workflows.core.steps import Step, decision_of
+from drasi_workflows.core.steps import Step
 from drasi_workflows.errors import Damaged
+from drasi_workflows.runtime.decisions import decision_of
 from drasi_workflows.runtime.reaction import Reaction
 from drasi_workflows.store.ledger import DAMAGE_REMEDY, record_name
 from drasi_workflows.timing import iso_time

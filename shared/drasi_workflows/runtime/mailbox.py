@@ -10,9 +10,9 @@ from drasi_workflows.config import Query
 from drasi_workflows.core import order
 from drasi_workflows.core.record import Record
 from drasi_workflows.core.signals import Arrival, Command, Effect, Input, Misplaced, Obeyed, Report
-from drasi_workflows.core.steps import decision_of
 from drasi_workflows.decision import Decision
 from drasi_workflows.errors import DrasiWorkflowsError
+from drasi_workflows.runtime.decisions import decision_of
 from drasi_workflows.runtime.in_flight import Delivery
 from drasi_workflows.runtime.services import Services
 from drasi_workflows.timing import stopwatch

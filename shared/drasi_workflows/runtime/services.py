@@ -9,11 +9,12 @@ from drasi_workflows.changes.intake import Reject
 from drasi_workflows.config import Query, Route
 from drasi_workflows.core.record import Record
 from drasi_workflows.core.signals import CallOutcome, Done, Refused
-from drasi_workflows.core.steps import Park, Skip, Step, decision_of
+from drasi_workflows.core.steps import Park, Skip, Step
 from drasi_workflows.decision import Decision, Observer
 from drasi_workflows.errors import DrasiWorkflowsError, Stopping
 from drasi_workflows.runtime import shared_instances
 from drasi_workflows.runtime.caller import Caller
+from drasi_workflows.runtime.decisions import decision_of
 from drasi_workflows.runtime.executor import InMemory, MayCall, Storage
 from drasi_workflows.runtime.outage import Outage
 from drasi_workflows.runtime.shared_frontier import SharedFrontier
