@@ -1,4 +1,4 @@
-"""What a configuration leads to when a row leaves and returns. `core/actions.py` does it; this foresees it."""
+"""What a configuration leads to when a row leaves and returns. `core/instances.py` does it; this foresees it."""
 
 from enum import Enum, auto
 

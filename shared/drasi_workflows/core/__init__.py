@@ -23,7 +23,8 @@ stores it with compare-and-swap, and only then carries out the *effects*. A chan
 3. **It is applied.** The record moves to its position. `holding` may keep it back for Debounce or DeleteGrace.
    Then `actions` turns it into `steps`: starts, raises, terminates.
 4. **Its steps are done,** one after another, by the handler that holds the record's lease. `calls` says what a
-   step needs, given its instance's status. Each result is an input, and is stored before the next call begins.
+   step needs, given its instance's status. Each result is an input: `outcomes` says what follows from it, and
+   that is stored before the next call begins.
    Where other queries address the same instance, `sharing` says when a step must wait for theirs.
 
 A message is acknowledged only when the record has nothing left to do for it. So whatever a dead handler

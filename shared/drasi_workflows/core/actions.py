@@ -4,14 +4,14 @@ from msgspec.structs import replace
 
 from drasi_workflows.changes import transforms
 from drasi_workflows.changes.change import Change
-from drasi_workflows.changes.keys import instance_id, key_id
+from drasi_workflows.changes.keys import instance_id
 from drasi_workflows.config import Action, Query
-from drasi_workflows.config.resolved import ENDING, MAIN_ROLE, STARTING, IfRunning
-from drasi_workflows.core import reasons
+from drasi_workflows.config.resolved import ENDING, MAIN_ROLE, STARTING
+from drasi_workflows.core import instances, reasons, sharing
 from drasi_workflows.core.record import Instance, Record
 from drasi_workflows.core.steps import Call, Cancel, Park, Raise, Skip, Start, Step, Target, Terminate
 from drasi_workflows.errors import Unusable
-from drasi_workflows.rows import Row, is_unchanged
+from drasi_workflows.rows import is_unchanged
 
 # Dapr stalls an instance near 4 MiB, and a workflow's own activities add several times what it is sent.
 _SAFE_BYTES = 512 * 1024
@@ -42,46 +42,8 @@ def act(query: Query, record: Record, change: Change) -> None:
     else:
         record.steps += [step for action in listed for step in steps_for(query, record, action, change)]
     if after is None:
-        _keep_last_row(query, record, before)
+        instances.keep_last_row(query, record, before)
     return None
-
-
-def _keep_last_row(query: Query, record: Record, row: Row | None) -> None:
-    for start in query.actions["added"] if query.actions["updated"] else ():
-        instance = record.instances.get(start.role) if start.kind in STARTING else None
-        if instance and _if_running(start, instance, is_return=True) == "Update":
-            instance.last_row = row
-
-
-def _steps_for_add(query: Query, record: Record, add: Change) -> list[Step]:
-    """A row that returns leaves its earlier instances behind, unless it starts no new one."""
-    earlier = {role: each for role, each in record.instances.items() if each.current}
-    for instance in earlier.values():
-        instance.current = False
-    steps = [step for action in query.actions["added"] for step in steps_for(query, record, action, add)]
-    if not any(instance.current for instance in record.instances.values()):
-        for instance in earlier.values():
-            instance.current = True
-    for start in steps:
-        if isinstance(start, Start) and start.if_running == "Update":
-            left_with = earlier[start.target.role].last_row if start.target.role in earlier else None
-            _plan_update(query, record, start, replace(add, before=left_with or {}))
-    return steps
-
-
-def _plan_update(query: Query, record: Record, start: Start, update: Change) -> None:
-    """For the case that the start finds its id running. It may never be made, so it leaves the record alone."""
-    assert update.before is not None
-    instances = {role: replace(each, cancelled=False) for role, each in record.instances.items()}
-    trial = Record(record.key, instances=instances, ordinal=record.ordinal)
-    listed = () if is_unchanged(update.before, update.row, query.ignored) else query.actions["updated"]
-    start.instead = [
-        replace(step, is_instead=True)
-        for action in listed
-        for step in steps_for(query, trial, action, update)
-        if not isinstance(step, Skip) and step.target in (start.target, None)
-    ]
-    start.decided = start.decided and not start.instead
 
 
 def steps_for(query: Query, record: Record, action: Action, change: Change) -> list[Step]:
@@ -101,20 +63,8 @@ def steps_for(query: Query, record: Record, action: Action, change: Change) -> l
     for step in steps:
         step.ordinal, step.action = record.ordinal, action.index
         if query.sharing and isinstance(step, Call):
-            _note_sharing(query, record, step)
+            sharing.mark(query, record, step)
     return steps
-
-
-def _note_sharing(query: Query, record: Record, step: Call) -> None:
-    own = next((each for each in record.instances.values() if each.id == step.target.instance), None)
-    id = (own and own.key_id) or step.target.instance
-    for prefix, sharing in query.sharing.items():
-        if key_id(prefix, record.key) == id:
-            step.shared_prefix, others_start = prefix, sharing.starters != (query.id,)
-            if isinstance(step, Start) and own:
-                own.started_ms, step.decided = step.change.time_ms, step.decided and not others_start
-            elif not own and not (isinstance(step, Raise) and step.fallback):
-                step.awaits_start = others_start and query.wait_for_start_ms != 0
 
 
 def act_on_first_update(query: Query, record: Record, update: Change) -> None:
@@ -152,42 +102,52 @@ def would_end(query: Query, delete: Change) -> bool:
     return bool(ended) and (started <= ended or (MAIN_ROLE in ended and MAIN_ROLE not in started))
 
 
-def remember(query: Query, record: Record, action: Action, change: Change) -> Instance:
-    """Makes the instance that this start leads to the row's own."""
-    known = _with_id(record, instance_id(query, action, change), action)
-    instance = Instance(known.id, action.workflow, key_id=known.key_id, suffix=known.suffix)
-    record.instances[action.role] = instance
-    return instance
+def _steps_for_add(query: Query, record: Record, add: Change) -> list[Step]:
+    """A row that returns leaves its earlier instances behind, unless it starts no new one."""
+    earlier = {role: each for role, each in record.instances.items() if each.current}
+    for instance in earlier.values():
+        instance.current = False
+    steps = [step for action in query.actions["added"] for step in steps_for(query, record, action, add)]
+    if not any(instance.current for instance in record.instances.values()):
+        for instance in earlier.values():
+            instance.current = True
+    for start in steps:
+        if isinstance(start, Start) and start.if_running == "Update":
+            left_with = earlier[start.target.role].last_row if start.target.role in earlier else None
+            _plan_update(query, record, start, replace(add, before=left_with or {}))
+    return steps
 
 
-def _if_running(start: Action, previous: Instance | None, *, is_return: bool) -> IfRunning:
-    """What a start does if the row's previous instance still runs. This is the table of a row that returns."""
-    if start.kind == "RestartWorkflow":
-        return "Restart" if start.by_key else "UseExisting"
-    if start.if_running:
-        return start.if_running if start.by_key or start.if_running == "Wait" else "UseExisting"
-    if previous is None or previous.terminated:
-        return "UseExisting"
-    if previous.cancelled or (previous.told_of_delete and start.by_key):
-        return "Wait"
-    return "Update" if start.by_key and is_return else "UseExisting"
+def _plan_update(query: Query, record: Record, start: Start, update: Change) -> None:
+    """For the case that the start finds its id running. It may never be made, so it leaves the record alone."""
+    assert update.before is not None
+    copies = {role: replace(each, cancelled=False) for role, each in record.instances.items()}
+    trial = Record(record.key, instances=copies, ordinal=record.ordinal)
+    listed = () if is_unchanged(update.before, update.row, query.ignored) else query.actions["updated"]
+    start.instead = [
+        replace(step, is_instead=True)
+        for action in listed
+        for step in steps_for(query, trial, action, update)
+        if not isinstance(step, Skip) and step.target in (start.target, None)
+    ]
+    start.decided = start.decided and not start.instead
 
 
 def _start(query: Query, record: Record, action: Action, change: Change) -> list[Step]:
     payload = transforms.payload(query, action, change)
     is_restart = action.kind == "RestartWorkflow"
-    running = _instances_meant(query, record, action, change) if is_restart else []
+    running = instances.meant_by(query, record, action, change) if is_restart else []
     earlier = dict(record.instances)
-    instance = remember(query, record, action, change)
+    instance = instances.remember(query, record, action, change)
     namesake = next((each for each in earlier.values() if each.id == instance.id), None)
     previous = namesake or earlier.get(action.role)
     is_return = change.op == "added" and previous is not None and not previous.current
     instance.sent_bytes = len(payload) + (namesake.sent_bytes if namesake and not is_restart else 0)
     start = Start(
         change=change,
-        target=_target(action.role, instance),
+        target=instances.target_of(action.role, instance),
         payload=payload,
-        if_running=_if_running(action, previous, is_return=is_return),
+        if_running=instances.if_running(action, previous, is_return=is_return),
         if_finished=action.if_finished,
         id_was_ours=namesake is not None,
     )
@@ -199,15 +159,15 @@ def _start(query: Query, record: Record, action: Action, change: Change) -> list
             start.after = previous.id
         elif is_return and not (previous.terminated or is_restart):
             instance.earlier_ids = [*previous.earlier_ids, previous.id][-_MAX_EARLIER_IDS:]
-    others = [_target(role, old) for role, old in running if old.id != instance.id]
+    others = [instances.target_of(role, old) for role, old in running if old.id != instance.id]
     return [*(Terminate(change=change, target=target, for_restart=True) for target in others), start]
 
 
 def _signals(query: Query, record: Record, action: Action, change: Change) -> list[Step]:
     payload = transforms.payload(query, action, change)
     steps: list[Step] = []
-    for role, instance in _instances_meant(query, record, action, change):
-        target, event, if_missing = _target(role, instance), action.event, action.if_missing
+    for role, instance in instances.meant_by(query, record, action, change):
+        target, event, if_missing = instances.target_of(role, instance), action.event, action.if_missing
         if action.kind == "TerminateWorkflow":
             steps.append(Terminate(change=change, target=target, payload=payload, frees_id=action.by_key))
             instance.terminated = True
@@ -246,34 +206,3 @@ def _fallback(query: Query, action: Action, change: Change, missing: Target) -> 
         id_was_ours=action.by_key,
         decided=not action.by_key,
     )
-
-
-def _target(role: str, instance: Instance) -> Target:
-    return Target(role, instance.workflow, instance.id or None)
-
-
-def _instances_meant(
-    query: Query, record: Record, action: Action, change: Change
-) -> list[tuple[str, Instance]]:
-    """The instances that an action means, by role. An empty id stands for none."""
-    stored = record.instances
-    if action.follows_start and stored:
-        own = stored.get(action.role)
-        if own and own.current:
-            return [(action.role, own)]
-        others = [(role, instance) for role, instance in stored.items() if instance.current]
-        if action.role != MAIN_ROLE:
-            # The workflow may have been renamed since its start.
-            others = [(role, instance) for role, instance in others if role and role not in query.starts]
-        if others and action.kind != "RestartWorkflow":
-            return others
-        if own:
-            return [(action.role, own)]
-    id = instance_id(query, action, change) if action.by_key else ""
-    return [(action.role, _with_id(record, id, action))]
-
-
-def _with_id(record: Record, id: str, action: Action) -> Instance:
-    """The stored instance that has this id, perhaps with a suffix. Or else a new one."""
-    known = (each for each in record.instances.values() if each.has_id(id))
-    return next(known, Instance(id, action.workflow))

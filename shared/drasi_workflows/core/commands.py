@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from drasi_workflows.changes.change import Change, digest
 from drasi_workflows.config import Action, Query
 from drasi_workflows.config.resolved import STARTING
-from drasi_workflows.core import actions, calls, order, reasons
+from drasi_workflows.core import actions, instances, order, outcomes, reasons
 from drasi_workflows.core.record import Record, Snapshot
 from drasi_workflows.core.steps import NO_ACTION, Park, Skip, Start, Step, Terminate
 from drasi_workflows.decision import NO_PAYLOAD
@@ -78,7 +78,7 @@ def _steps_again(query: Query, record: Record, parked: Park) -> list[Step]:
 
     if action.kind not in STARTING:
         return [step for step in planned() if _is_for(step, parked)] if is_newest else []
-    if is_present and parked.reason == calls.STILL_RUNNING and parked.target:
+    if is_present and parked.reason == outcomes.STILL_RUNNING and parked.target:
         return actions.start_after(query, record, action, replace(change, after=record.row), parked.target)
     if parked.ordinal == record.ordinal:
         return planned()
@@ -155,7 +155,7 @@ def take_row(query: Query, record: Record, row: Row | None, snapshot: Snapshot, 
     record.ordinal = record.added_ordinal = record.ordinal + 1
     for action in query.actions["added"]:
         if action.kind in STARTING and action.by_key:
-            actions.remember(query, record, action, change)
+            instances.remember(query, record, action, change)
     return actions.skip(record, change, "adopted: reconcile recorded the row without acting")
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from drasi_workflows.changes.change import Change, digest
 from drasi_workflows.config import Query
-from drasi_workflows.core import actions, calls, holding, order, reasons
+from drasi_workflows.core import actions, holding, order, outcomes, reasons
 from drasi_workflows.core.order import Verdict
 from drasi_workflows.core.record import Gap, Lease, Note, Record, Waiting
 from drasi_workflows.core.signals import (
@@ -303,7 +303,7 @@ class _Machine:
         record = self.record
         if self._has_lease and result.progress == record.progress:
             record.progress += 1
-            for step in calls.conclude(record, result.count, result.outcome):
+            for step in outcomes.conclude(record, result.count, result.outcome):
                 self._report(step)
 
     def _report_skips(self) -> None:

@@ -13,7 +13,7 @@ from drasi_workflows.config import Query
 from drasi_workflows.core import calls
 from drasi_workflows.core.record import Record
 from drasi_workflows.core.signals import CallOutcome, Found, Moved
-from drasi_workflows.core.steps import Call, Cancel, Start, Step, Terminate
+from drasi_workflows.core.steps import Call, Cancel, Raise, Start, Step, Terminate
 
 # A transport can keep a start away for minutes. One that *happened* so much later is of another stay of the row,
 # which a cancel or terminate that has waited must not end.
@@ -21,6 +21,19 @@ _ANOTHER_STAY_MS = 30_000
 
 Records = Mapping[str, Record]
 """By query."""
+
+
+def mark(query: Query, record: Record, step: Call) -> None:
+    """Notes in a new step whether other queries address its instance."""
+    own = next((each for each in record.instances.values() if each.id == step.target.instance), None)
+    id = (own and own.key_id) or step.target.instance
+    for prefix, sharing in query.sharing.items():
+        if key_id(prefix, record.key) == id:
+            step.shared_prefix, others_start = prefix, sharing.starters != (query.id,)
+            if isinstance(step, Start) and own:
+                own.started_ms, step.decided = step.change.time_ms, step.decided and not others_start
+            elif not own and not (isinstance(step, Raise) and step.fallback):
+                step.awaits_start = others_start and query.wait_for_start_ms != 0
 
 
 def queries_to_ask(query: Query, step: Call) -> tuple[str, ...]:
