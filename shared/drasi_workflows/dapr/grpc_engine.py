@@ -9,9 +9,10 @@ import grpc
 from drasi_workflows.dapr.api import AccessDenied, StatusWithOutput
 from drasi_workflows.dapr.failures import Failure
 from drasi_workflows.dapr.sdk import messages
-from drasi_workflows.errors import Unavailable, Unclear
+from drasi_workflows.errors import Unavailable, Unclear, Unusable
 
 _DENIALS = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED)
+_IDS_PER_PAGE = 1024
 
 
 class GrpcEngine:
@@ -68,6 +69,28 @@ class GrpcEngine:
             if error.code() == grpc.StatusCode.NOT_FOUND:
                 return []
             raise _explain(error, "read a workflow's history", repeatable=True) from None
+
+    async def instance_ids(self, token: str | None) -> tuple[Sequence[str], str | None]:
+        """One page of the sidecar's own app's, and the token of the next page if there is one."""
+        request = messages.ListInstanceIDsRequest(pageSize=_IDS_PER_PAGE, continuationToken=token)
+        try:
+            reply = await self._stub.ListInstanceIDs(request, **self._options)
+        except grpc.RpcError as error:
+            if "does not support listing keys" in (error.details() or ""):
+                raise Unusable(
+                    "Dapr cannot list workflows, since its actor state store cannot list keys."
+                ) from None
+            raise _explain(error, "list workflows", repeatable=True) from None
+        return reply.instanceIds, reply.continuationToken or None
+
+    async def workflow_name(self, instance: str) -> str | None:
+        request = messages.GetInstanceRequest(instanceId=instance, router=self._router)
+        try:
+            return (await self._stub.GetInstance(request, **self._options)).workflowState.name or None
+        except grpc.RpcError as error:
+            if failure_of(error).is_missing_instance:
+                return None
+            raise _explain(error, "read a workflow's name", repeatable=True) from None
 
     async def await_end(self, instance: str) -> None:
         request = messages.GetInstanceRequest(instanceId=instance, router=self._router)
