@@ -45,9 +45,15 @@ class Signup(Machine):
         flow.post("verify", source)
         return "done"
 
+    @rpc
+    async def resend(self, flow, address):
+        await flow.call(send_email, address)
+        return "sent"
+
 
 if __name__ == "__main__":
     with workflows, Client() as client:
         id = client.start(Signup, "user@example.com")
-        answers = [client.call(id, Signup.verify, "email") for _ in range(2)]
+        answers = [client.call(id, Signup.resend, "user@example.com")]
+        answers += [client.call(id, Signup.verify, "email") for _ in range(2)]
         print(client.result(id), answers)

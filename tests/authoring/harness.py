@@ -28,6 +28,16 @@ def attempts(count, pause=timedelta(milliseconds=1)):
     return RetryPolicy(first_retry_interval=pause, max_number_of_attempts=count)
 
 
+@contextmanager
+def raising(kind, match=None):
+    """`pytest.raises` for workflow code, where only an `Exception` fails the workflow."""
+    try:
+        with pytest.raises(kind, match=match) as caught:
+            yield caught
+    except pytest.fail.Exception as failure:
+        raise AssertionError(str(failure)) from None
+
+
 def pubsub(redis):
     return component("pubsub", "pubsub.redis", redisHost=f"127.0.0.1:{redis.port}", concurrency="1")
 

@@ -16,12 +16,15 @@ from dapr.ext.workflow._durabletask.worker import _OrchestrationExecutor
 from google.protobuf.json_format import MessageToDict
 
 from drasi_workflows.authoring import (
+    Action,
     AnyOf,
     Channel,
     Closed,
+    Decision,
     Machine,
     Timer,
     Topic,
+    Transaction,
     complete_if_empty,
     goto,
     rpc,
@@ -115,7 +118,37 @@ async def modern(flow, row: Row):
     return (await flow.receive("Other")).data
 
 
+def from_words(data):
+    return Action("words", data.decode())
+
+
+WORDS = Topic("pubsub", "words", channel_deserializers=[from_words])
+
+
+async def helper(flow):
+    return (await flow.receive("job")).data
+
+
+class Foreman(Machine):
+    helper_id: str = ""
+
+    @state(start=True)
+    async def hire(self, flow):
+        await flow.channel(WORDS, visibility=Transaction("words"), deserializer=from_words)
+        first, second = await flow.start_child(helper), await flow.start_child(helper)
+        await first.send("job", flow.run_id)
+        flow.status, self.helper_id = await first.result(), second.id
+        return Decision.dead_end()
+
+    @rpc
+    async def relay(self, flow, to):
+        await flow.send(to, "job", await flow.call("work", "relayed"))
+
+
 def register(workflows):
+    workflows.subscribe(WORDS)
+    workflows.workflow(helper)
+    workflows.machine(history_steps=1)(Foreman)
     workflows.activity(stamp)
     workflows.activity(slow)
     workflows.workflow(history_steps=3)(modern)
@@ -178,6 +211,17 @@ def awaited_and_typed(client):
     client.send("modern", "Changed", Row(date(2027, 1, 3), is_last=True), id="last")
     client.send_all("modern", "Other", ["read", "unread"], id="other")
     assert client.result("modern") == "read"
+
+
+def between_workflows(client):
+    client.start(Foreman, instance_id="foreman", delay=timedelta(milliseconds=10))
+    wait_until(lambda: client.describe("foreman").status, "the first helper's result")
+    client.call("foreman", Foreman.relay, client.start(helper, instance_id="helper"))
+    assert client.result("helper") == "relayed"
+    second = client.data("foreman", Foreman).helper_id
+    client.cancel("foreman")
+    for id in ("foreman", second):
+        wait_until(lambda id=id: client.describe(id).outcome == "cancelled", "the cancel")
 
 
 def record(name, story):

@@ -1,6 +1,7 @@
 import io
 import json
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
+from datetime import date
 
 import fastavro
 import pytest
@@ -10,14 +11,16 @@ from drasi_workflows.authoring import (
     LOCAL,
     Action,
     Channel,
+    InvalidValue,
     Machine,
+    Rejected,
     Topic,
     Transaction,
     complete,
     goto,
     state,
 )
-from tests.authoring.harness import App, SandboxApp, pubsub
+from tests.authoring.harness import App, SandboxApp, pubsub, raising
 from tests.support import servers
 
 FIELDS = [{"name": "transaction_id", "type": "string"}, {"name": "payload", "type": "long"}]
@@ -43,9 +46,41 @@ AVRO = [
 ]
 
 
+def from_text(data):
+    transaction_id, word = data.decode().split(" says ")
+    return Action(transaction_id, word)
+
+
+def from_text_loudly(data):
+    return Action(from_text(data).transaction_id, from_text(data).payload.upper())
+
+
+MIXED = Topic("pubsub", "mixed", channel_deserializers=[from_text, from_text_loudly], dead_letter=DEAD.name)
+THREADS = Topic("pubsub", "threads", dead_letter=DEAD.name)
+
+
+@dataclass
+class Quote:
+    until: date
+
+
+async def thread(flow, greeting):
+    main = flow.var("main", type=date)
+    day = await main.get()
+    with raising(Rejected) as rejected:
+        await main.get()
+    return [greeting, day.year, str(rejected.value)]
+
+
 def subscribed(app):
-    for topic in (EVENTS, SCARCE, DEAD, *AVRO):
+    for topic in (EVENTS, SCARCE, DEAD, MIXED, *AVRO):
         app.workflows.subscribe(topic)
+    app.workflows.subscribe(
+        THREADS,
+        start=app.workflows.workflow(thread),
+        instance_id=lambda action: action.transaction_id,
+        var_id=lambda action: action.headers.get("var"),
+    )
     return app
 
 
@@ -194,3 +229,69 @@ def test_two_channels_on_one_topic_each_get_an_action_and_close_separately(kit):
         return [(await second.take()).payload, (await second.take()).payload, len(first)]
 
     assert kit.run(both) == [1, 2, 0]
+
+
+def test_a_typed_channel_converts_for_its_predicate_and_its_taker_and_reports_a_misfit(usual_kit):
+    @usual_kit.workflow
+    async def buyer(flow):
+        quotes = await flow.channel(EVENTS, lambda action: action.payload.until.day > 1, type=Quote)
+        for payload in (Quote(date(2027, 1, 1)), {"until": "soon"}, Quote(date(2027, 1, 2))):
+            await flow.put(EVENTS, payload)
+        with raising(InvalidValue, match=r"channel 'events' does not fit .* until: "):
+            await quotes.take()
+        return (await quotes.take()).payload.until.day
+
+    assert usual_kit.run(buyer) == 2
+
+
+def test_each_channel_reads_a_topic_with_its_own_deserializer(kit):
+    quiet, loud, usual = (
+        listen(kit, MIXED, 1, visibility=Transaction("ann"), deserializer=each)
+        for each in (from_text, from_text_loudly, None)
+    )
+    witness = listen(kit, DEAD, 1, visibility=Transaction("dead"))
+    for data in ("ann says hello", "noise"):
+        kit.app.dapr.publish_event("pubsub", "mixed", data, data_content_type="text/plain")
+    put(kit, MIXED, ("ann", "json"))
+    assert [heard(kit, id)[0] for id in (quiet, loud, usual, witness)] == [
+        ["hello"],
+        ["HELLO"],
+        ["json"],
+        ["noise"],
+    ]
+    unlisted = kit.workflow(lambda flow: flow.channel(MIXED, deserializer=from_avro))
+    assert "channel_deserializers" in kit.failure(unlisted)
+
+
+def test_a_topic_starts_a_workflow_under_a_chosen_id_and_answers_its_variable(usual_kit):
+    kit = usual_kit
+    witness = listen(kit, DEAD, 2, visibility=Transaction("dead"))
+
+    def publish(event, transaction_id, payload=None, **headers):
+        body = json.dumps({"transaction_id": transaction_id, "payload": payload, "headers": headers})
+        kit.app.dapr.publish_event(
+            "pubsub", "threads", body, {"cloudevent.id": event}, data_content_type="application/json"
+        )
+
+    publish("1", "thread-1", "hello")
+    publish("2", "thread-1", "a second start")
+    publish("3", "thread-2", var="thread-2|main")
+    publish("4", "bad/id")
+    publish("5", "thread-3", var="no bar")
+    for _ in range(2):
+        publish("6", "thread-1", "2027-01-04", var="thread-1|main")
+    publish("7", "thread-1", var="thread-1|main", error="sold out")
+    assert [json.loads(each)["transaction_id"] for each in heard(kit, witness)[0]] == ["bad/id", "thread-3"]
+    assert kit.client.result("thread-1") == ["hello", 2027, "sold out"]
+    assert kit.client.describe("thread-2").outcome == "missing"
+
+
+def test_options_that_cannot_work_are_refused_where_they_are_written():
+    subscribe = SandboxApp().workflows.subscribe
+    with pytest.raises(TypeError, match="instance_id names what start= starts"):
+        subscribe(EVENTS, instance_id=lambda action: action.id)
+    with pytest.raises(TypeError, match="var_id must be a function"):
+        subscribe(EVENTS, var_id="reply_to")
+    for deserializers in ([lambda data: Action("t")], [from_text, from_text]):
+        with pytest.raises(ValueError, match="different names"):
+            Topic("pubsub", "events", channel_deserializers=deserializers)

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from drasi_workflows.authoring import Cancelled, Channel, Machine, Topic, complete_if_empty, state
-from drasi_workflows.authoring.hosting.subscriber import Subscriber
+from drasi_workflows.authoring.hosting.subscriber import Routing, Subscriber
 from drasi_workflows.envelope import envelope
 from drasi_workflows.local import wait_until
 
@@ -74,7 +74,7 @@ def test_a_subscribers_failure_is_logged_without_its_text(failing, caplog):
             return method
 
     services = SimpleNamespace(dapr=SimpleNamespace(subscribe=lambda *_: Subscription()))
-    subscriber = Subscriber(services, Topic("pubsub", "cards"), None)
+    subscriber = Subscriber(services, Topic("pubsub", "cards"), Routing(None, None, None))
     subscriber.start()
     wait_until(lambda: "RuntimeError" in kit_log(caplog), "the warning")
     assert SECRET not in caplog.text

@@ -15,7 +15,10 @@ PACKAGES = [authoring, testing]
 
 def test_mypy_infers_every_result_and_finds_every_planted_mistake():
     app = Path(__file__).with_name("typed_app.py")
-    others = [ROOT / "examples/kit/inbox.py", ROOT / "examples/kit/values.py"]
+    others = [
+        ROOT / f"examples/kit/{name}.py"
+        for name in ("inbox", "values", "between_workflows", "client", "topics")
+    ]
     command = [sys.executable, "-m", "mypy", "--strict", app, *others]
     report = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=280).stdout
     found = {(Path(file).name, int(line)) for file, line in re.findall(r"(?m)^(.+?):(\d+): error", report)}

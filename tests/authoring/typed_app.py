@@ -7,11 +7,15 @@ from typing import Any, assert_type
 from dapr.ext.workflow import WorkflowActivityContext, WorkflowRuntime
 
 from drasi_workflows.authoring import (
+    Action,
+    Channel,
+    Child,
     Client,
     Decision,
     Flow,
     Machine,
     Results,
+    Topic,
     Workflows,
     complete,
     rpc,
@@ -30,6 +34,10 @@ class Order:
 @dataclass
 class Hold:
     id: int
+
+
+ORDERS = Channel("order", type=Order)
+HOLDS = Topic("pubsub", "holds")
 
 
 @workflows.activity
@@ -57,7 +65,16 @@ class Cart(Machine):
     @state(start=True)
     async def shop(self, flow: Flow, _: None, results: Results) -> Decision:
         assert_type(results.received("order", type=Order)[0].data, Order)
+        assert_type(results.received(ORDERS)[0].data, Order)
         return complete()
+
+    @rpc
+    async def hold(self, flow: Flow, item: str) -> Hold:
+        return await flow.call(hold_stock, item)
+
+    @rpc
+    async def count(self, flow: Flow) -> int:
+        return 1
 
     @rpc
     def add(self, flow: Flow, item: str) -> int:
@@ -88,6 +105,17 @@ async def right(flow: Flow, order: Order) -> str:
     async for latest in flow.follow("OrderChanged", order, until=lambda order: order.shipped):
         async with flow.lock():
             assert_type(latest, Order)
+    child = assert_type(await flow.start_child(invoice, order), Child[int])
+    await child.send(ORDERS, order)
+    assert_type(await child.result(), int)
+    await flow.send(child.id, "anything", 1)
+    assert_type((await flow.receive(ORDERS)).data, Order)
+    assert_type((await flow.receive(Channel("untyped"))).data, Any)
+    assert_type((await flow.receive_all(ORDERS))[0].data, Order)
+    holds = await flow.channel(HOLDS, lambda action: action.payload.id > 1, type=Hold, limit=1)
+    assert_type((await holds.take()).payload, Hold)
+    untyped: Action = await (await flow.channel(HOLDS)).take()
+    assert_type(untyped.payload, Any)
     return "shipped"
 
 
@@ -107,6 +135,11 @@ async def wrong(flow: Flow, order: Order) -> str:
     flow.var().get()  # wrong
     invoice(flow, order)  # wrong
     print(flow.call(hold_stock, "a").id)  # wrong
+    await flow.start_child(invoice, "order")  # wrong
+    await flow.send("1", ORDERS, Hold(1))  # wrong
+    flow.post(ORDERS, "order")  # wrong
+    flow.cancel("1")  # wrong
+    await flow.channel(HOLDS, lambda action: action.payload.number, type=Hold)  # wrong
     return await flow.child(invoice, order)  # wrong
 
 
@@ -118,6 +151,15 @@ def from_outside(client: Client, order: Order) -> None:
     assert_type(client.call("1", Cart.add, "teapot"), int)
     assert_type(client.call("1", Cart.items), list[str])
     assert_type(client.data("1", Cart), Cart)
+    assert_type(client.call("1", Cart.hold, "teapot"), Hold)
+    assert_type(client.call("1", Cart.count), int)
+    assert_type(client.start(invoice, order, delay=timedelta(1)).run_id, str | None)
+    client.send("1", ORDERS, order)
+    client.send("1", ORDERS, "order")  # wrong
+    client.send_all("1", ORDERS, [Hold(1)])  # wrong
+    client.call("1", Cart.hold, 7)  # wrong
+    client.start(invoice, order, delay=60)  # wrong
+    client.list(outcome="done")  # wrong
     client.start(invoice, "order")  # wrong
     client.call("1", Cart.add, 7)  # wrong
     client.result(client.start(invoice, order)).upper()  # wrong

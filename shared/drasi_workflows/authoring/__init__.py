@@ -3,8 +3,10 @@
 Dapr replays `replay/` and `machines/`. `client/` and `hosting/` do I/O. The files beside this one serve both sides.
 """
 
+from drasi_workflows.authoring.channel import Channel, Condition
 from drasi_workflows.authoring.client.client import Client, InstanceId, StartOptions
 from drasi_workflows.authoring.client.description import Description
+from drasi_workflows.authoring.client.history import HistoryEntry, HistoryKind
 from drasi_workflows.authoring.client.starting import Reuse
 from drasi_workflows.authoring.errors import (
     Cancelled,
@@ -15,12 +17,13 @@ from drasi_workflows.authoring.errors import (
     Rejected,
 )
 from drasi_workflows.authoring.hosting.workflows import WorkflowOptions, Workflows
-from drasi_workflows.authoring.machines.conditions import AllOf, AnyOf, Channel, Condition, Results, Timer
+from drasi_workflows.authoring.machines.conditions import AllOf, AnyOf, Results, Timer
 from drasi_workflows.authoring.machines.decisions import Decision, complete, complete_if_empty, goto
 from drasi_workflows.authoring.machines.machine import Machine, rpc, state
 from drasi_workflows.authoring.replay.channels import ActionChannel
+from drasi_workflows.authoring.replay.children import Child
 from drasi_workflows.authoring.replay.compensation import Compensation, CompensationOrder
-from drasi_workflows.authoring.replay.flow import CallOptions, ChildOptions, Flow
+from drasi_workflows.authoring.replay.flow import CallOptions, ChannelOptions, ChildOptions, Flow
 from drasi_workflows.authoring.replay.inbox import Message
 from drasi_workflows.authoring.replay.locks import Lock
 from drasi_workflows.authoring.replay.scheduler import Steps
@@ -38,6 +41,8 @@ __all__ = [
     "CallOptions",
     "Cancelled",
     "Channel",
+    "ChannelOptions",
+    "Child",
     "ChildOptions",
     "Client",
     "Closed",
@@ -48,6 +53,8 @@ __all__ = [
     "Decision",
     "Description",
     "Flow",
+    "HistoryEntry",
+    "HistoryKind",
     "InboxStatus",
     "InstanceId",
     "InvalidValue",

@@ -4,13 +4,21 @@ import dataclasses
 import json
 from collections.abc import Coroutine, Iterator, Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from drasi_workflows.authoring.errors import InvalidValue
 from drasi_workflows.authoring.sdk import AS_NAMESPACE
+
+# For classes that users may also name with no type in brackets. Python has such defaults only from 3.13.
+if TYPE_CHECKING:
+    import typing_extensions
+
+    Data = typing_extensions.TypeVar("Data", default=Any)
+else:
+    Data = TypeVar("Data")
 
 MAX_BYTES = 1024 * 1024
 Path = Sequence[str | int]

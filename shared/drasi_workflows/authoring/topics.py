@@ -1,20 +1,21 @@
 """Topics, the actions on them, and whose actions a channel sees."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from enum import Enum
-from typing import Any, Final
+from typing import Any, Final, Generic
 
 from drasi_workflows.authoring import payloads
+from drasi_workflows.authoring.payloads import Data
 
 
 @dataclass(frozen=True, slots=True)
-class Action:
+class Action(Generic[Data]):
     """One message on a topic."""
 
     transaction_id: str
-    payload: Any = None
+    payload: Data = None  # type: ignore[assignment]
     headers: dict[str, Any] = field(default_factory=dict)
     topic: str = ""
     id: str = ""
@@ -38,6 +39,7 @@ class Scope(Enum):
 LOCAL: Final = Scope.LOCAL
 GLOBAL: Final = Scope.GLOBAL
 Visibility = Scope | Transaction
+Deserializer = Callable[[bytes], Action]
 
 
 def from_json(data: bytes) -> Action:
@@ -57,7 +59,9 @@ class Topic:
     pubsub: str
     name: str
     _: KW_ONLY
-    deserializer: Callable[[bytes], Action] = from_json
+    deserializer: Deserializer = from_json
+    channel_deserializers: Sequence[Deserializer] = ()
+    """Those that a channel may choose instead. Open channels know them by their functions' names."""
     serializer: Callable[[Action], bytes] = to_json
     """It runs in workflow code, so it must do no I/O."""
     raw: bool = False
@@ -67,6 +71,16 @@ class Topic:
     max_listeners: int = 100
     """For one transaction, and for `GLOBAL`."""
 
-    def address(self, transaction_id: str | None) -> str:
-        """Names what a listener hears: one transaction, or with None all of them."""
-        return json.dumps([self.pubsub, self.name, transaction_id])
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "channel_deserializers", tuple(self.channel_deserializers))
+        names = [getattr(each, "__name__", "<lambda>") for each in self.channel_deserializers]
+        if "<lambda>" in names or len(set(names)) < len(names):
+            raise ValueError(
+                f"The channel_deserializers of the topic {self.name!r} must be functions with different names. "
+                "Write each with `def`."
+            )
+
+    def address(self, transaction_id: str | None, deserializer: Deserializer | None = None) -> str:
+        """Names what a listener hears: one transaction, or with None all, as that deserializer reads it."""
+        chosen = [deserializer.__name__] if deserializer else []
+        return json.dumps([self.pubsub, self.name, transaction_id, *chosen])

@@ -57,6 +57,12 @@ class WorkflowApi:
         run = self._engine.instances.get(request.instanceId)
         return messages.GetInstanceHistoryResponse(events=run.history if run else ())
 
+    def ListInstanceIDs(self, request: Any, **_: object) -> Any:
+        ids, first = list(self._engine.instances), int(request.continuationToken or 0)
+        end = first + request.pageSize
+        token = str(end) if end < len(ids) else None
+        return messages.ListInstanceIDsResponse(instanceIds=ids[first:end], continuationToken=token)
+
     def GetInstance(self, request: Any, **_: object) -> Any:
         if not (run := self._engine.instances.get(request.instanceId)):
             return messages.GetInstanceResponse(exists=False)

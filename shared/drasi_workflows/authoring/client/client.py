@@ -3,20 +3,24 @@
 import asyncio
 import json
 import uuid
-from collections.abc import Callable, Iterable
-from typing import Any, Generic, Self, TypedDict, TypeVar, Unpack, overload
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import timedelta
+from typing import Any, Generic, Self, TypedDict, TypeVar, Unpack, get_args, overload
 
 from dapr.ext.workflow import DaprWorkflowClient
 
 from drasi_workflows.authoring import payloads, snapshot
-from drasi_workflows.authoring.client import delivery, remote_calls, starting
+from drasi_workflows.authoring.channel import Channel, outgoing
+from drasi_workflows.authoring.client import delivery, history, remote_calls, starting
 from drasi_workflows.authoring.client.connection import Connection, Deadline, PatientEngine
 from drasi_workflows.authoring.client.description import Description, outcome_of
-from drasi_workflows.authoring.errors import Closed
+from drasi_workflows.authoring.client.history import HistoryEntry
+from drasi_workflows.authoring.errors import Closed, Outcome
 from drasi_workflows.authoring.machines.machine import Definition, Machine, member_name, method_of
 from drasi_workflows.authoring.replay import replies, tasks, variables
-from drasi_workflows.authoring.replay.awaiting import WorkflowCode
+from drasi_workflows.authoring.replay.awaiting import Waiting, WorkflowCode
 from drasi_workflows.authoring.replay.inbox import REMEMBERED_IDS
+from drasi_workflows.authoring.replay.run import MICROSECOND
 from drasi_workflows.authoring.signatures import signature_of, typed
 from drasi_workflows.envelope import Envelope, Kind, envelope
 from drasi_workflows.errors import Unavailable
@@ -24,11 +28,14 @@ from drasi_workflows.errors import Unavailable
 M = TypeVar("M", bound=Machine)
 V = TypeVar("V")
 R = TypeVar("R")
+_LONGEST_DELAY = timedelta(days=36_525)
 
 
 class InstanceId(str, Generic[R]):
     """What `client.start` returns: the id as text, which also tells `client.result` the type of the result."""
 
+    run_id: str | None = None
+    """What the workflow sees as `flow.run_id`. None if it is not the kit's, or Dapr has not begun it in seconds."""
     _result_type: Any = Any
 
 
@@ -40,6 +47,7 @@ class StartOptions(TypedDict, total=False):
     exist_ok: bool
     request_id: str | None
     transaction_id: str | None
+    delay: timedelta | None
 
 
 class Client:
@@ -74,6 +82,19 @@ class Client:
         self, workflow: Callable[[Any], WorkflowCode[R]], **options: Unpack[StartOptions]
     ) -> InstanceId[R]: ...
     def start(
+        self, workflow: tasks.Target, input: Any = None, **options: Unpack[StartOptions]
+    ) -> InstanceId[Any]:
+        """Returns the instance id. If `reuse` forbids the start, this raises `Rejected` unless `exist_ok`.
+
+        A repeat with the same `request_id` starts nothing and succeeds. The workflow's code begins after `delay`.
+        """
+        if unknown := options.keys() - StartOptions.__optional_keys__:
+            raise TypeError(f"client.start has no option {min(unknown)!r}.")
+        started = self._start(workflow, input, **options)
+        started.run_id = self.connection.run(starting.run_id(self._engine(), str(started)))
+        return started
+
+    def _start(
         self,
         workflow: tasks.Target,
         input: Any = None,
@@ -83,11 +104,11 @@ class Client:
         exist_ok: bool = False,
         request_id: str | None = None,
         transaction_id: str | None = None,
+        delay: timedelta | None = None,
     ) -> InstanceId[Any]:
-        """Returns the instance id. If `reuse` forbids the start, this raises `Rejected` unless `exist_ok`.
-
-        A repeat with the same `request_id` starts nothing and succeeds.
-        """
+        """Without the read that learns the run id."""
+        if not (delay is None or (isinstance(delay, timedelta) and timedelta(0) <= delay <= _LONGEST_DELAY)):
+            raise ValueError("client.start: delay must be a timedelta from zero to 100 years.")
         name = tasks.name_of(workflow)
         signature = signature_of(workflow, "workflow", name)
         if isinstance(workflow, type) and (machine := Definition(workflow)).start:
@@ -95,8 +116,9 @@ class Client:
         else:
             signature.check_input(input)
         input = payloads.stored(input, "The input")
-        if request_id or transaction_id or (isinstance(input, dict) and snapshot.MARK in input):
+        if request_id or transaction_id or delay or (isinstance(input, dict) and snapshot.MARK in input):
             input = snapshot.pack(value=input, request=request_id, transaction=transaction_id)
+            input |= {"delay": delay // MICROSECOND} if delay else {}
         id = uuid.uuid4().hex if instance_id is None else instance_id
         self.connection.run(
             starting.start(
@@ -113,19 +135,24 @@ class Client:
         started._result_type = signature.result_type
         return started
 
-    def send(self, instance_id: str, name: str, data: Any = None, *, id: str | None = None) -> None:
+    def send(
+        self, instance_id: str, name: Channel[V] | str, data: V | None = None, *, id: str | None = None
+    ) -> None:
         """Waits while the instance is full. A repeat with the same `id` is dropped."""
-        self._send(instance_id, [_envelope("message", name, data, id)])
+        self._send(instance_id, [_envelope("message", *outgoing(name, data, "client.send"), id)])
 
-    def send_all(self, instance_id: str, name: str, items: Iterable[Any], *, id: str | None = None) -> None:
+    def send_all(
+        self, instance_id: str, name: Channel[V] | str, items: Iterable[V], *, id: str | None = None
+    ) -> None:
         """One message for each item, in order, many to a raise. Their ids are `id` and a position."""
         prefix, items = id or uuid.uuid4().hex, list(items)
         if id and len(items) > REMEMBERED_IDS:
             raise ValueError(
                 f"A workflow remembers {REMEMBERED_IDS} ids. Send at most that many under one id."
             )
+        checked = [outgoing(name, item, "client.send_all") for item in items]
         self._send(
-            instance_id, [_envelope("message", name, item, f"{prefix}-{n}") for n, item in enumerate(items)]
+            instance_id, [_envelope("message", *each, f"{prefix}-{n}") for n, each in enumerate(checked)]
         )
 
     def resolve(self, var_id: str, value: Any = None, *, id: str | None = None) -> None:
@@ -146,6 +173,23 @@ class Client:
         """Ends the instance at once. No code runs, so nothing is compensated."""
         self.connection.run(self._engine().terminate(instance_id, None))
 
+    @overload
+    def call(
+        self,
+        instance_id: str,
+        rpc: Callable[[Any, Any, V], Waiting[R]],
+        input: V,
+        *,
+        request_id: str | None = None,
+    ) -> R: ...
+    @overload
+    def call(
+        self,
+        instance_id: str,
+        rpc: Callable[[Any, Any], Waiting[R]] | Callable[[Any], Waiting[R]],
+        *,
+        request_id: str | None = None,
+    ) -> R: ...
     @overload
     def call(
         self, instance_id: str, rpc: Callable[[Any, Any, V], R], input: V, *, request_id: str | None = None
@@ -187,6 +231,30 @@ class Client:
         """How the instance stands now. It does not wait."""
         return self.connection.run(self._engine().describe(instance_id))
 
+    def list(
+        self, workflow: tasks.Target | None = None, *, outcome: Outcome | None = None
+    ) -> Iterator[Description]:
+        """The app's instances, in no order, or those of one workflow or outcome. It reads each as it goes."""
+        if outcome not in (None, *get_args(Outcome)):
+            raise ValueError(
+                f"client.list: {outcome!r} is not an outcome. Use one of {', '.join(get_args(Outcome))}."
+            )
+        name = None if workflow is None else tasks.name_of(workflow)
+        ids = (
+            id
+            for id in self._instance_ids()
+            if not name or name == self.connection.run(self._engine().workflow_name(id))
+        )
+        return (
+            each
+            for each in map(self.describe, ids)
+            if each.outcome != "missing" and outcome in (None, each.outcome)
+        )
+
+    def history(self, instance_id: str) -> Sequence[HistoryEntry]:
+        """What has happened since the start or the last continue-as-new, oldest first. A missing instance has none."""
+        return [*history.entries(self.connection.run(self._engine().history(instance_id)))]
+
     @overload
     def result(self, instance_id: str, *, type: type[R], timeout_seconds: float | None = None) -> R: ...
     @overload
@@ -206,6 +274,16 @@ class Client:
     def _engine(self) -> PatientEngine:
         return self.connection.within(self.timeout_seconds)
 
+    def _instance_ids(self) -> Iterator[str]:
+        """A store may give an id on more than one page."""
+        seen, token = set[str](), None
+        while True:
+            page, token = self.connection.run(self._engine().instance_ids(token))
+            yield from sorted(set(page) - seen)
+            seen.update(page)
+            if not token:
+                return
+
     async def _await_end(self, instance_id: str, seconds: float) -> Description:
         deadline = Deadline(seconds, self.connection.clock)
         pauses = deadline.pauses(0.0001)
@@ -216,7 +294,7 @@ class Client:
             await self.connection.await_end(instance_id, deadline.left)
         return found
 
-    def _send(self, instance_id: str, envelopes: list[Envelope]) -> None:
+    def _send(self, instance_id: str, envelopes: Sequence[Envelope]) -> None:
         sent = 0
         for batch in delivery.batches(envelopes):
             try:
@@ -226,7 +304,7 @@ class Client:
                 raise type(error)(f"{error}{progress}") from error.__cause__
             sent += len(batch)
             if unread:
-                unsent = [each for each in batch if each["id"] in unread] + envelopes[sent:]
+                unsent = [*(each for each in batch if each["id"] in unread), *envelopes[sent:]]
                 detail = (
                     f"It will never see {len(unsent)} of the things sent. Start an instance, or drop them."
                 )

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from typing import Any, TypeVar
@@ -11,7 +11,7 @@ from dapr.ext.workflow import DaprWorkflowClient
 
 from drasi_workflows.authoring.client.description import Description, describe
 from drasi_workflows.authoring.replay.tasks import checked_id
-from drasi_workflows.dapr.api import AccessDenied, ClientEngine, InstanceMissing, StatusWithOutput
+from drasi_workflows.dapr.api import AccessDenied, InstanceMissing, StatusWithOutput
 from drasi_workflows.dapr.grpc_engine import GrpcEngine
 from drasi_workflows.dapr.sdk import BlockingStub
 from drasi_workflows.errors import Unavailable, Unclear, Unusable
@@ -119,11 +119,20 @@ class PatientEngine:
         with suppress(InstanceMissing):
             await self._repeated(lambda engine: engine.terminate(checked_id(instance), output))
 
-    def _engine(self) -> ClientEngine:
+    async def history(self, instance: str) -> Sequence[Any]:
+        return await self._repeated(lambda engine: engine.history(checked_id(instance)))
+
+    async def instance_ids(self, token: str | None) -> tuple[Sequence[str], str | None]:
+        return await self._repeated(lambda engine: engine.instance_ids(token))
+
+    async def workflow_name(self, instance: str) -> str | None:
+        return await self._repeated(lambda engine: engine.workflow_name(instance))
+
+    def _engine(self) -> GrpcEngine:
         # A slow raise is awaited, not overtaken: it could land after its ids were forgotten.
         return GrpcEngine(self._stub, seconds=max(self.deadline.left, _SHORTEST_CALL_SECONDS))
 
-    async def _repeated(self, call: Callable[[ClientEngine], Awaitable[T]]) -> T:
+    async def _repeated(self, call: Callable[[GrpcEngine], Awaitable[T]]) -> T:
         for pause in self.deadline.pauses(0.05):
             await asyncio.sleep(pause)
             try:

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -20,7 +20,7 @@ _BATCH_BYTES = 128 * 1024
 _ASK_AGAIN_SECONDS = 3.0
 
 
-def batches(envelopes: list[Envelope]) -> Iterator[list[Envelope]]:
+def batches(envelopes: Sequence[Envelope]) -> Iterator[list[Envelope]]:
     batch: list[Envelope] = []
     total = 0
     for envelope in envelopes:
@@ -84,6 +84,9 @@ async def ask(
             return found, reply
         if not found.is_running:
             return found, None
+        # Asking again for a call that is under way would only lengthen the history.
+        if request["id"] in found.published.get("unanswered", ()):
+            ask_at = now() + _ASK_AGAIN_SECONDS
         if now() >= ask_at:
             await post(engine, instance_id, request)
             ask_at = now() + _ASK_AGAIN_SECONDS

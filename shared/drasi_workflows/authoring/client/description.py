@@ -33,6 +33,11 @@ class Description:
         return self.outcome == "running"
 
     @property
+    def run_id(self) -> str | None:
+        """What the workflow sees as `flow.run_id`. None if it is not the kit's, or is pending."""
+        return self.published.get("run")
+
+    @property
     def unread(self) -> dict[str, int]:
         """In a finished workflow, how many messages of each name it got and never read."""
         return dict(self.inbox.unread)

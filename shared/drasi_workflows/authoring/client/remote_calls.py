@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Any, NoReturn
 
 from drasi_workflows.authoring import payloads
+from drasi_workflows.authoring.channel import Channel, name_of
 from drasi_workflows.authoring.client import delivery
 from drasi_workflows.authoring.client.connection import PatientEngine
 from drasi_workflows.authoring.client.description import Description
@@ -17,6 +18,8 @@ from drasi_workflows.envelope import Envelope
 
 async def call(engine: PatientEngine, instance_id: str, request: Envelope, *, rpc: object) -> Any:
     found, reply = await delivery.ask(engine, instance_id, request)
+    if reply is None and request["id"] in found.published.get("unanswered", ()):
+        raise Closed(instance_id, found.outcome, "It ended before the RPC did, which may have run in part.")
     if reply is None and not found.inbox.not_received([request["id"]]):
         reply = json.loads(replies.LOST)
     if reply is None:
@@ -36,10 +39,10 @@ class _FinishedFlow:
 
     def __init__(self, found: Description) -> None:
         readable = {"instance_id": found.instance_id, "status": found.status, "now": datetime.now(UTC)}
-        vars(self).update(readable, execution_id=None, is_replaying=False, _found=found)
+        vars(self).update(readable, run_id=found.run_id, execution_id=None, is_replaying=False, _found=found)
 
-    def unread(self, name: str) -> int:
-        return int(vars(self)["_found"].unread.get(name, 0))
+    def unread(self, name: Channel | str) -> int:
+        return int(vars(self)["_found"].unread.get(name_of(name), 0))
 
     def __getattr__(self, name: str) -> NoReturn:
         raise _closed(vars(self)["_found"])

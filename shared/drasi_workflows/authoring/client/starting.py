@@ -1,6 +1,7 @@
 """Starting an instance under an id that may have been used before."""
 
 import asyncio
+import itertools
 import json
 from contextlib import suppress
 from typing import Any, Literal, get_args
@@ -11,6 +12,7 @@ from drasi_workflows.dapr.api import InstanceExists
 from drasi_workflows.errors import Unavailable
 
 Reuse = Literal["never", "after_failure", "when_finished", "terminate_running"]
+_READS_WHILE_PENDING = 40
 
 
 async def start(
@@ -54,3 +56,13 @@ async def start(
     raise Unavailable(
         f"The id {instance_id!r} was still busy after {engine.deadline.seconds:g} s. Try again."
     )
+
+
+async def run_id(engine: PatientEngine, instance_id: str) -> str | None:
+    """A workflow publishes it in its first turn. The start has happened, so a failure to learn it is no error."""
+    with suppress(Unavailable):
+        for pause in itertools.islice(engine.deadline.pauses(), _READS_WHILE_PENDING):
+            await asyncio.sleep(pause)
+            if not (found := await engine.describe(instance_id)).is_pending:
+                return found.run_id
+    return None

@@ -12,6 +12,7 @@ from dapr.ext.workflow import WorkflowActivityContext, WorkflowRuntime
 
 from drasi_workflows.authoring.client import delivery
 from drasi_workflows.authoring.client.client import Client
+from drasi_workflows.authoring.client.description import outcome_of
 from drasi_workflows.authoring.hosting.listeners import Listeners
 from drasi_workflows.authoring.replay import tasks
 
@@ -96,6 +97,17 @@ class Services:
         def outcome(_: WorkflowActivityContext, instance_id: str) -> str:
             return self.client.describe(instance_id).outcome
 
+        def running(_: WorkflowActivityContext, instance_ids: list[str]) -> list[str]:
+            return [id for id in instance_ids if self.client.describe(id).is_running]
+
+        def send(_: WorkflowActivityContext, input: dict[str, Any]) -> str | None:
+            """Gives the outcome of an instance that will never see the envelope."""
+            connection = self.client.connection
+            sent = connection.run(delivery.deliver(connection.within(10), input["to"], [input["envelope"]]))
+            return outcome_of(sent.status) if sent.unread else None
+
+        runtime.register_activity(running, name=tasks.RUNNING)
+        runtime.register_activity(send, name=tasks.SEND)
         runtime.register_activity(outcome, name=tasks.OUTCOME)
         runtime.register_activity(raise_envelope, name=tasks.RAISE)
         runtime.register_activity(publish, name=tasks.PUBLISH)

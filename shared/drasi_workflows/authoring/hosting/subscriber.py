@@ -9,21 +9,51 @@ from typing import Any
 from drasi_workflows.authoring import payloads
 from drasi_workflows.authoring.client import delivery
 from drasi_workflows.authoring.client.connection import PatientEngine
-from drasi_workflows.authoring.errors import for_log
+from drasi_workflows.authoring.errors import Closed, for_log
 from drasi_workflows.authoring.hosting.services import Services
 from drasi_workflows.authoring.replay.run import log
-from drasi_workflows.authoring.topics import Action, Topic
+from drasi_workflows.authoring.replay.tasks import checked_id
+from drasi_workflows.authoring.replay.variables import split_id
+from drasi_workflows.authoring.topics import Action, Deserializer, Topic
 from drasi_workflows.envelope import Envelope, envelope
 from drasi_workflows.errors import RetryLater
 
 _RECONNECT_SECONDS = 1.0
 
 
+@dataclasses.dataclass(frozen=True, slots=True)
+class Routing:
+    """What an action does besides reaching the channels: the keywords of `workflows.subscribe`."""
+
+    start: str | None
+    instance_id: Callable[[Action], str] | None
+    var_id: Callable[[Action], str | None] | None
+
+    def __post_init__(self) -> None:
+        for keyword in ("instance_id", "var_id"):
+            if not (getattr(self, keyword) is None or callable(getattr(self, keyword))):
+                raise TypeError(f"workflows.subscribe: {keyword} must be a function of the action.")
+        if self.instance_id and not self.start:
+            raise TypeError("workflows.subscribe: instance_id names what start= starts. Give both.")
+
+
+@dataclasses.dataclass(slots=True)
+class _Reading:
+    """What one deserializer made of a message. Only the topic's own, which is None here, starts and answers."""
+
+    fields: dict[str, Any]
+    identity: list[str]
+    deserializer: Deserializer | None
+    instance_id: str | None = None
+    var_id: str | None = None
+    error: str | None = None
+
+
 class Subscriber:
-    def __init__(self, services: Services, topic: Topic, starts: str | None) -> None:
+    def __init__(self, services: Services, topic: Topic, routing: Routing) -> None:
         self._services = services
         self._topic = topic
-        self._starts = starts
+        self._routing = routing
         self._stopped = threading.Event()
         self._subscription: Any = None
 
@@ -74,30 +104,66 @@ class Subscriber:
 
     def _handle(self, data: bytes, event_id: str, source: str) -> None:
         topic = self._topic
-        try:
-            action = _checked(topic.deserializer(data))
-            own_id = action.id
-            action = dataclasses.replace(action, topic=topic.name, id=own_id or event_id)
-            fields = payloads.stored(action, "The action")
-        except Exception as error:
-            self._dead_letter(data, error)
+        readings, errors = [], []
+        for deserializer in (None, *topic.channel_deserializers):
+            try:
+                readings.append(self._reading(data, deserializer, event_id=event_id, source=source))
+            except Exception as error:
+                errors.append(error)
+        if not readings:
+            self._dead_letter(data, errors[0])
             return
-        identity = [topic.pubsub, topic.name, "" if own_id else source, action.id]
-        if self._starts:
-            self._services.client.start(
-                self._starts,
-                fields["payload"],
-                instance_id=_digest(identity),
-                exist_ok=True,
-                transaction_id=action.transaction_id,
-            )
-        problems = [
-            problem
-            for address in (topic.address(action.transaction_id), topic.address(None))
-            for problem in self._fan_out(address, _digest([*identity, address]), fields)
-        ]
+        problems = []
+        for reading in readings:
+            if reading.var_id is not None:
+                self._answer_var(reading.var_id, reading)
+            elif reading.instance_id is not None:
+                self._start_workflow(reading.instance_id, reading)
+            for transaction_id in (reading.fields["transaction_id"], None):
+                address = topic.address(transaction_id, reading.deserializer)
+                problems += self._fan_out(address, _digest([*reading.identity, address]), reading.fields)
         if problems:
             raise problems[0]
+
+    def _reading(
+        self, data: bytes, deserializer: Deserializer | None, *, event_id: str, source: str
+    ) -> _Reading:
+        """It has no effect, and any error means that the message is unreadable."""
+        topic, routing = self._topic, self._routing
+        action = _checked((deserializer or topic.deserializer)(data))
+        identity = [topic.pubsub, topic.name, "" if action.id else source, action.id or event_id]
+        action = dataclasses.replace(action, topic=topic.name, id=action.id or event_id)
+        reading = _Reading(payloads.stored(action, "The action"), identity, deserializer)
+        if deserializer:
+            return reading
+        if routing.var_id and (var_id := routing.var_id(action)) is not None:
+            checked_id(split_id(var_id)[0])
+            reading.var_id, reading.error = var_id, action.headers.get("error")
+        elif routing.start:
+            reading.instance_id = (
+                checked_id(routing.instance_id(action)) if routing.instance_id else _digest(identity)
+            )
+        return reading
+
+    def _start_workflow(self, instance_id: str, reading: _Reading) -> None:
+        assert self._routing.start
+        self._services.client._start(
+            self._routing.start,
+            reading.fields["payload"],
+            instance_id=instance_id,
+            exist_ok=True,
+            transaction_id=reading.fields["transaction_id"],
+        )
+
+    def _answer_var(self, var_id: str, reading: _Reading) -> None:
+        client, id = self._services.client, _digest(reading.identity)
+        try:
+            if reading.error is None:
+                client.resolve(var_id, reading.fields["payload"], id=id)
+            else:
+                client.reject(var_id, reading.error, id=id)
+        except Closed as closed:
+            log.warning("An answer on %r was dropped: its workflow is %s.", self._topic.name, closed.outcome)
 
     def _fan_out(self, address: str, id: str, fields: dict[str, Any]) -> list[RetryLater]:
         """Those that can take the action get it now. When it comes again for the rest, they drop it."""

@@ -16,14 +16,14 @@ from drasi_workflows.authoring.client.connection import blocking
 from drasi_workflows.authoring.hosting.activities import converting
 from drasi_workflows.authoring.hosting.forgotten import refuse_forgotten_calls
 from drasi_workflows.authoring.hosting.services import Services
-from drasi_workflows.authoring.hosting.subscriber import Subscriber
+from drasi_workflows.authoring.hosting.subscriber import Routing, Subscriber
 from drasi_workflows.authoring.machines.interpreter import MachineBody
 from drasi_workflows.authoring.machines.machine import Definition, Machine
 from drasi_workflows.authoring.replay import history, tasks
 from drasi_workflows.authoring.replay.compensation import CompensationOrder, checked_order
 from drasi_workflows.authoring.replay.lifecycle import Body, FunctionBody, Lifecycle, Settings
 from drasi_workflows.authoring.signatures import signature_of
-from drasi_workflows.authoring.topics import Topic
+from drasi_workflows.authoring.topics import Action, Topic
 
 F = TypeVar("F", bound=Callable[..., Any])
 M = TypeVar("M", bound=type[Machine])
@@ -124,13 +124,25 @@ class Workflows:
 
         return register(machine) if machine else register
 
-    def subscribe(self, topic: Topic, *, start: tasks.Target | None = None) -> Topic:
-        """Lets workflows open channels on the topic. With `start`, each action also starts that workflow."""
+    def subscribe(
+        self,
+        topic: Topic,
+        *,
+        start: tasks.Target | None = None,
+        instance_id: Callable[[Action], str] | None = None,
+        var_id: Callable[[Action], str | None] | None = None,
+    ) -> Topic:
+        """Lets workflows open channels on the topic.
+
+        An action for which `var_id` gives an id answers that `Var`. Any other starts the workflow `start`, under
+        the id that `instance_id` gives.
+        """
         if any(each.address(None) == topic.address(None) for each in self._subscribers):
             raise ValueError(f"The topic {topic.name!r} is already subscribed. Subscribe to it once.")
         if self._services.is_subscribed:
             raise ValueError(f"Subscribe to the topic {topic.name!r} before workflows.start().")
-        self._subscribers[topic] = Subscriber(self._services, topic, tasks.name_of(start) if start else None)
+        routing = Routing(tasks.name_of(start) if start else None, instance_id, var_id)
+        self._subscribers[topic] = Subscriber(self._services, topic, routing)
         return topic
 
     def start(self) -> None:

@@ -1,4 +1,4 @@
-"""The machine's side of an RPC: all of its effects happen, or none."""
+"""The machine's side of an RPC. Of one that does not wait, all effects happen, or none."""
 
 import json
 from dataclasses import dataclass
@@ -11,6 +11,8 @@ from drasi_workflows.authoring.machines.persistence import Persistence
 from drasi_workflows.authoring.replay import replies
 from drasi_workflows.authoring.replay.awaiting import every_call_awaited
 from drasi_workflows.authoring.replay.flow import Flow, Parts
+from drasi_workflows.authoring.replay.foreign import explained
+from drasi_workflows.authoring.replay.scheduler import Steps
 from drasi_workflows.envelope import Envelope
 
 
@@ -21,8 +23,13 @@ class Answerer:
     fields: Persistence
     executions: Executions
 
-    def answer(self, request: Envelope) -> str:
+    def answer(self, request: Envelope) -> str | None:
         parts, executions, name = self.parts, self.executions, request["name"]
+        if self.definition.rpc_waits(name):
+            # It is only data until it has a branch, since a continue-as-new may be under way.
+            parts.run.unanswered[request["id"]] = request
+            executions.unstarted_calls.append(request["id"])
+            return None
         try:
             # A state that waits in mid-method may have written, and its writes are not this RPC's to undo.
             if executions.busy:
@@ -44,6 +51,23 @@ class Answerer:
             self.fields.roll_back()
             return replies.refusal(summary(error))
         return reply
+
+    def answer_in_time(self, id: str) -> Steps[None]:
+        """Others see its writes whenever it waits, so an error undoes none. A cancel leaves it unanswered."""
+        run, busy = self.parts.run, self.executions.busy
+        request, leading = run.unanswered[id], (self.fields.data, Flow(self.parts))
+        # The caller chooses the id, which must not pass for a state's.
+        busy[f"call {id}"] = run.scheduler.current
+        try:
+            with every_call_awaited(run):
+                result = yield from self.definition.rpc_steps(request["name"], leading, request.get("data"))
+            reply = replies.result(result, request["name"])
+            self.fields.commit()
+        except Exception as error:
+            self.fields.commit_or_roll_back()
+            reply = replies.refusal(summary(explained(error)))
+        del busy[f"call {id}"], run.unanswered[id]
+        run.replies.add(id, reply, run.now)
 
     def _call(self, name: str, input: Any) -> Any:
         if name == replies.READ_DATA:

@@ -1,24 +1,15 @@
 """What a state waits for: timers, channels and their combinations."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, TypeVar, overload
 
+from drasi_workflows.authoring.channel import Armed, Channel, Condition, ToDeadline, name_of, type_of
 from drasi_workflows.authoring.replay.inbox import Inbox, Message, with_type
 
 T = TypeVar("T")
-# A condition as a snapshot holds it, with absolute deadlines.
-Armed = dict[str, Any]
-ToDeadline = Callable[[timedelta | datetime], int]
-
-
-class Condition:
-    """What a state can wait for: the base of `Timer`, `Channel`, `AnyOf` and `AllOf`."""
-
-    def _arm(self, deadline: ToDeadline) -> Armed:
-        raise NotImplementedError
 
 
 class Timer(Condition):
@@ -32,18 +23,6 @@ class Timer(Condition):
 
     def _arm(self, deadline: ToDeadline) -> Armed:
         return {"timer": self._id, "at": deadline(self._when)}
-
-
-class Channel(Condition):
-    """One message of that name, from `client.send`, `flow.post` or a query's change."""
-
-    def __init__(self, name: str) -> None:
-        if not isinstance(name, str):
-            raise TypeError('A Channel takes the name of its messages, as in Channel("verify").')
-        self._name = name
-
-    def _arm(self, deadline: ToDeadline) -> Armed:
-        return {"channel": self._name}
 
 
 class _Combination(Condition):
@@ -80,12 +59,15 @@ class Results:
     wait_failed: bool = False
 
     @overload
+    def received(self, channel: Channel[T]) -> list[Message[T]]: ...
+    @overload
     def received(self, channel: str, *, type: type[T]) -> list[Message[T]]: ...
     @overload
     def received(self, channel: str, *, type: Any = Any) -> list[Message[Any]]: ...
-    def received(self, channel: str, *, type: Any = Any) -> list[Message[Any]]:
+    def received(self, channel: Channel | str, *, type: Any = Any) -> list[Message[Any]]:
         """The messages taken from that channel. The list is empty, and so false, if there are none."""
-        return [with_type(message, type) for message in self.messages if message.name == channel]
+        name, type = name_of(channel), type_of(channel, type)
+        return [with_type(message, type) for message in self.messages if message.name == name]
 
     def fired(self, timer: str | int = 0) -> bool:
         """By id or by position among the timers. A skipped timer has fired."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from drasi_workflows.authoring import payloads
+from drasi_workflows.authoring.channel import Channel, name_of
 from drasi_workflows.authoring.machines.machine import member_name
 
 StateName = Callable[..., Any] | str
@@ -49,12 +50,14 @@ def complete(result: Any = None) -> Decision:
     return Decision("complete", payloads.stored(result, "The result"))
 
 
-def complete_if_empty(channel: str, result: Any = None, *, otherwise: Decision | None = None) -> Decision:
+def complete_if_empty(
+    channel: Channel | str, result: Any = None, *, otherwise: Decision | None = None
+) -> Decision:
     """Completes at once unless a message waits or is on its way. Otherwise, by default, repeats the state."""
     if otherwise and otherwise.kind != "goto":
         raise TypeError("`otherwise` must be a goto(), to a state that reads the channel.")
     moves = otherwise.moves if otherwise else None
-    return Decision("complete_if_empty", payloads.stored(result, "The result"), moves, channel)
+    return Decision("complete_if_empty", payloads.stored(result, "The result"), moves, name_of(channel))
 
 
 def decision_from(returned: Any, state: str) -> Decision:

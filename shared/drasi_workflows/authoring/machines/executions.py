@@ -3,6 +3,7 @@
 from typing import Any
 
 from drasi_workflows.authoring import payloads
+from drasi_workflows.authoring.channel import Condition
 from drasi_workflows.authoring.machines import conditions
 from drasi_workflows.authoring.machines.machine import Definition, member_name
 from drasi_workflows.authoring.replay.run import Run
@@ -20,8 +21,10 @@ class Executions:
         run.states = saved.get("states", {})
         self.unstarted = list(run.states)
         """Those that have no branch yet."""
+        self.unstarted_calls = list(run.unanswered)
+        """The same, of the RPCs that wait."""
         self.busy: dict[str, Branch] = {}
-        """Those that are inside the user's code, which no snapshot can hold."""
+        """The states and RPCs that are inside the user's code, which no snapshot can hold."""
 
     def save(self) -> dict[str, Any]:
         return {"states": self._run.states, "counts": self._counts}
@@ -31,7 +34,7 @@ class Executions:
         wait_until = self._definition.state(name).wait_until
         execution = {"state": name, "input": payloads.stored(input, f"The input of {name!r}")}
         self._definition.check_input(name, execution["input"], legacy=self._run.is_legacy)
-        if isinstance(wait_until, conditions.Condition):
+        if isinstance(wait_until, Condition):
             execution["wait"] = wait_until._arm(self._run.deadline)
         self._counts[name] = self._counts.get(name, 0) + 1
         id = f"{name}-{self._counts[name]}"

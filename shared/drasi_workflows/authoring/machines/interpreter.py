@@ -3,10 +3,11 @@
 from typing import Any
 
 from drasi_workflows.authoring import payloads
+from drasi_workflows.authoring.channel import Armed, Condition
 from drasi_workflows.authoring.errors import Cancelled, ContinueAsNew, Rejected, for_log
 from drasi_workflows.authoring.machines import conditions
 from drasi_workflows.authoring.machines.answering import Answerer
-from drasi_workflows.authoring.machines.conditions import Armed, Condition, Results
+from drasi_workflows.authoring.machines.conditions import Results
 from drasi_workflows.authoring.machines.decisions import Decision, decision_from
 from drasi_workflows.authoring.machines.executions import Execution, Executions
 from drasi_workflows.authoring.machines.machine import Definition, State
@@ -38,6 +39,8 @@ class MachineBody:
                 raise ContinueAsNew(None)
             while self._executions.unstarted:
                 run.scheduler.spawn(self._execute(self._executions.unstarted.pop(0)), self._on_exit)
+            while self._executions.unstarted_calls:
+                run.scheduler.spawn(self._answer(self._executions.unstarted_calls.pop(0)), self._on_exit)
             yield Wait(lambda: self._needs_attention() or main.unthrown, cancellable=False)
         run.is_ending = True
         yield Wait(lambda: not main.children, cancellable=False)
@@ -70,14 +73,16 @@ class MachineBody:
         else:
             self._persistence = Persistence(definition.machine, payloads.encoded(value or {}, "The input"))
         self._parts.start_state = self._executions.start
-        run.answer = Answerer(definition, self._parts, self._fields, self._executions).answer
+        self._answerer = Answerer(definition, self._parts, self._fields, self._executions)
+        run.answer = self._answerer.answer
 
     def _is_complete(self) -> bool:
-        return bool(self._outputs) and not self._run.states
+        return bool(self._outputs) and not self._run.states and not self._run.unanswered
 
     def _needs_attention(self) -> bool:
         may_continue = self._run.history.is_long and not self._executions.busy
-        return self._is_over or may_continue or bool(self._executions.unstarted) or self._is_complete()
+        has_unstarted = bool(self._executions.unstarted or self._executions.unstarted_calls)
+        return self._is_over or may_continue or has_unstarted or self._is_complete()
 
     def _may_proceed(self) -> bool:
         """States hold still for a continue-as-new, but never for one that a waiting state could put off."""
@@ -87,6 +92,11 @@ class MachineBody:
         if not history.is_overdue:
             return True
         return any(wait.cancellable for branch in self._executions.busy.values() for wait in branch.waits())
+
+    def _answer(self, id: str) -> Steps[None]:
+        if not self._may_proceed():
+            yield Wait(self._may_proceed)
+        yield from self._answerer.answer_in_time(id)
 
     def _execute(self, id: str) -> Steps[None]:
         run = self._run

@@ -9,7 +9,10 @@ from typing import Any, TypeVar, overload
 from dapr.ext.workflow import RetryPolicy
 from pydantic import BaseModel, ConfigDict
 
-from drasi_workflows.authoring.machines.conditions import Condition
+from drasi_workflows.authoring.channel import Condition
+from drasi_workflows.authoring.replay.awaiting import steps_of
+from drasi_workflows.authoring.replay.foreign import ForeignWait
+from drasi_workflows.authoring.replay.scheduler import Steps
 from drasi_workflows.authoring.signatures import signature_of
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -93,12 +96,10 @@ Machine.model_config["ignored_types"] = (_Rpc,)
 
 
 def rpc(method: F) -> F:
-    """Marks `method(self, flow, input)`. It runs at once and alone; if it raises, it leaves no trace."""
-    if inspect.isgeneratorfunction(method) or inspect.iscoroutinefunction(method):
-        raise TypeError(
-            f"The RPC {method.__name__!r} cannot wait. Move that work to a state, and have the RPC call "
-            "flow.post() or flow.start_state()."
-        )
+    """Marks `method(self, flow, input)`.
+
+    A plain one runs at once and alone; if it raises, it leaves no trace. An `async` one runs as a state does.
+    """
     return _Rpc(method)  # type: ignore[return-value]
 
 
@@ -158,11 +159,27 @@ class Definition:
             raise LookupError(self._unknown("state", name, list(self.states)))
         return self.states[name]
 
+    def rpc_waits(self, name: str) -> bool:
+        method = self.rpcs.get(name)
+        return inspect.iscoroutinefunction(method) or inspect.isgeneratorfunction(method)
+
     def run_rpc(self, name: str, leading: tuple[Machine, Any], input: Any, *, legacy: bool = False) -> Any:
+        """For an RPC that does not wait, or that has no flow to wait with."""
+        try:
+            waited_on = next(self.rpc_steps(name, leading, input, legacy=legacy))
+        except StopIteration as stop:
+            return stop.value
+        raise ForeignWait(waited_on)
+
+    def rpc_steps(
+        self, name: str, leading: tuple[Machine, Any], input: Any, *, legacy: bool = False
+    ) -> Steps[Any]:
         if name not in self.rpcs:
             raise LookupError(self._unknown("rpc", name, list(self.rpcs)))
         signature = signature_of(self.rpcs[name], "RPC", name)
         result = self.rpcs[name](*signature.arguments(leading, input, legacy=legacy))
+        if self.rpc_waits(name):
+            result = yield from steps_of(result)
         signature.result(result, legacy=legacy)
         return result
 

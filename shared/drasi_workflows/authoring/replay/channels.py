@@ -3,15 +3,28 @@
 import base64
 import copy
 from collections.abc import Callable, Collection
-from typing import Any
+from dataclasses import replace
+from typing import Any, Generic
 
 from dapr.ext.workflow import TaskFailedError
 
+from drasi_workflows.authoring.errors import InvalidValue
+from drasi_workflows.authoring.payloads import Data
 from drasi_workflows.authoring.replay import tasks, waiting
 from drasi_workflows.authoring.replay.awaiting import Call, Waiting
 from drasi_workflows.authoring.replay.run import Run
 from drasi_workflows.authoring.replay.scheduler import Steps
-from drasi_workflows.authoring.topics import GLOBAL, LOCAL, Action, Topic, Transaction, Visibility, to_json
+from drasi_workflows.authoring.signatures import typed
+from drasi_workflows.authoring.topics import (
+    GLOBAL,
+    LOCAL,
+    Action,
+    Deserializer,
+    Topic,
+    Transaction,
+    Visibility,
+    to_json,
+)
 from drasi_workflows.envelope import Envelope
 
 Predicate = Callable[[Action], object]
@@ -22,14 +35,14 @@ def publication(run: Run, topic: Topic, action: Action) -> dict[str, Any]:
     return {
         "pubsub": topic.pubsub,
         "topic": topic.name,
-        "id": f"{run.context.instance_id}:{run.new_id()}",
+        "id": run.outside_id(),
         "raw": topic.raw,
         "json": topic.serializer is to_json,
         "data": base64.b64encode(topic.serializer(action)).decode(),
     }
 
 
-class ActionChannel:
+class ActionChannel(Generic[Data]):
     """Buffers actions from the time that it is opened. Each goes to one taker, oldest first."""
 
     def __init__(self, channels: "Channels", run: Run, name: str, saved: dict[str, Any]) -> None:
@@ -37,6 +50,7 @@ class ActionChannel:
         self._saved = saved
         """Its address, its limit, whether it has a predicate, and how many actions it dropped."""
         self._where: Predicate | None = None
+        self._type: Any = Any
         self._channels = channels
         self._run = run
         self._queue = run.inbox.queue(name)
@@ -49,8 +63,8 @@ class ActionChannel:
         """How many actions were pushed out of the full buffer."""
         return int(self._saved["dropped"])
 
-    def take(self, *, timeout: waiting.Timeout = None) -> Waiting[Action]:
-        """The oldest action. After `timeout`, this raises `TimeoutError`."""
+    def take(self, *, timeout: waiting.Timeout = None) -> Waiting[Action[Data]]:
+        """The oldest action, or `InvalidValue` if its payload does not fit. After `timeout`: `TimeoutError`."""
         return Call(self._run, "channel.take", self._take(timeout))
 
     def close(self) -> Waiting[None]:
@@ -59,14 +73,18 @@ class ActionChannel:
 
     def _take(self, timeout: waiting.Timeout) -> Steps[Action]:
         yield from waiting.until(self._run, self._queue.__len__, timeout, f"an action on {self.name!r}")
-        return Action(**self._queue.take()["data"])
+        return self._with_type(Action(**self._queue.take()["data"]))
+
+    def _with_type(self, action: Action) -> Action:
+        what = f"The payload of an action on the channel {self.name!r}"
+        return replace(action, payload=typed(action.payload, self._type, what))
 
     def _close(self) -> Steps[None]:
         self._queue.keep(lambda _: False)
         yield from self._channels.close([self.name])
 
-    def _configure(self, where: Predicate | None, limit: int | None) -> None:
-        self._where = where
+    def _configure(self, where: Predicate | None, limit: int | None, type: Any) -> None:
+        self._where, self._type = where, type
         self._saved |= {"filtered": where is not None, "limit": limit}
         self._queue.keep(self._wants)
         self._trim()
@@ -81,7 +99,14 @@ class ActionChannel:
     def _wants(self, envelope: Envelope) -> bool:
         try:
             action = Action(**envelope["data"])
-            return not self._where or bool(self._where(action))
+            if not self._where:
+                return True
+            try:
+                action = self._with_type(action)
+            except InvalidValue:
+                # It is kept, so that `take` reports it.
+                return True
+            return bool(self._where(action))
         except Exception as error:
             self._run.inbox.malformed += 1
             self._run.warn("the channel %r skipped an action after a %s.", self.name, type(error).__name__)
@@ -104,24 +129,30 @@ class Channels:
         return {name: channel._saved for name, channel in self._open.items()}
 
     def open(
-        self, topic: Topic, where: Predicate | None, visibility: Visibility, limit: int | None, name: str
+        self,
+        topic: Topic,
+        *,
+        where: Predicate | None,
+        visibility: Visibility,
+        limit: int | None,
+        name: str,
+        type: Any,
+        deserializer: Deserializer | None,
     ) -> Steps[ActionChannel]:
         run = self._run
         run.scheduler.raise_if_cancelled()
-        address = topic.address(self._transaction(visibility))
-        if not any(each.address(None) == topic.address(None) for each in self._subscribed):
-            raise ValueError(
-                f"Nothing reads the topic {topic.name!r}. Call workflows.subscribe(topic) first."
-            )
+        address = self._address(topic, visibility, deserializer)
         if (limit is None and visibility is GLOBAL) or (limit is not None and limit < 1):
             raise ValueError("Give a limit of 1 or more, such as limit=100. A GLOBAL channel must have one.")
         if name in self._open and self._open[name]._saved["address"] != address:
-            raise ValueError(f"The channel {name!r} is open with another topic or visibility. Pass name=.")
+            raise ValueError(
+                f"The channel {name!r} is open with another topic, visibility or deserializer. Pass name=."
+            )
         if name not in self._open:
             saved = {"address": address, "dropped": 0, "listening": False}
             self._open[name] = ActionChannel(self, run, name, saved)
         channel = self._open[name]
-        channel._configure(where, limit)
+        channel._configure(where, limit, type)
         if not channel._saved["listening"]:
             listener = {"address": address, "origin": run.origin, "max": topic.max_listeners}
             yield from tasks.call(run, tasks.LISTEN, listener, retry=tasks.DEFAULT_RETRY)
@@ -139,6 +170,22 @@ class Channels:
                 yield from tasks.call(self._run, tasks.LEAVE, leaver)
             except TaskFailedError:
                 self._run.warn("could not leave a topic. The subscriber removes it once it has finished.")
+
+    def _address(self, topic: Topic, visibility: Visibility, deserializer: Deserializer | None) -> str:
+        transaction_id = self._transaction(visibility)
+        read = next((each for each in self._subscribed if each.address(None) == topic.address(None)), None)
+        if not read:
+            raise ValueError(
+                f"Nothing reads the topic {topic.name!r}. Call workflows.subscribe(topic) first."
+            )
+        if deserializer in read.channel_deserializers:
+            return read.address(transaction_id, deserializer)
+        if deserializer not in (None, read.deserializer):
+            raise ValueError(
+                f"flow.channel: the topic {topic.name!r} does not know this deserializer. "
+                "List it in the topic's channel_deserializers."
+            )
+        return read.address(transaction_id)
 
     def _transaction(self, visibility: Visibility) -> str | None:
         if isinstance(visibility, Transaction):

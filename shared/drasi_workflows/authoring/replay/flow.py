@@ -5,16 +5,19 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from random import Random
+from types import UnionType
 from typing import Any, NoReturn, TypedDict, TypeVar, Unpack, overload
 from uuid import UUID
 
 from dapr.ext.workflow import RetryPolicy
 
 from drasi_workflows.authoring import payloads
+from drasi_workflows.authoring.channel import Channel, name_of, outgoing, type_of
 from drasi_workflows.authoring.errors import ContinueAsNew
 from drasi_workflows.authoring.replay import messages, tasks, waiting
 from drasi_workflows.authoring.replay.awaiting import Call, Waiting, WorkflowCode
 from drasi_workflows.authoring.replay.channels import ActionChannel, Channels, Predicate, publication
+from drasi_workflows.authoring.replay.children import Child, Children
 from drasi_workflows.authoring.replay.compensation import Compensation, CompensationOrder, Compensations
 from drasi_workflows.authoring.replay.following import Follower
 from drasi_workflows.authoring.replay.inbox import Message, Queue
@@ -23,7 +26,7 @@ from drasi_workflows.authoring.replay.run import Run, moment
 from drasi_workflows.authoring.replay.scheduler import Steps
 from drasi_workflows.authoring.replay.variables import Var, Variables
 from drasi_workflows.authoring.signatures import Signature
-from drasi_workflows.authoring.topics import LOCAL, Action, Topic, Visibility
+from drasi_workflows.authoring.topics import LOCAL, Action, Deserializer, Topic, Visibility
 from drasi_workflows.envelope import envelope
 
 T = TypeVar("T")
@@ -50,6 +53,15 @@ class ChildOptions(TypedDict, total=False):
     app_id: str | None
 
 
+class ChannelOptions(TypedDict, total=False):
+    """The keywords of `flow.channel`. A `deserializer` must be among the topic's `channel_deserializers`."""
+
+    visibility: Visibility
+    limit: int | None
+    name: str | None
+    deserializer: Deserializer | None
+
+
 @dataclass(slots=True)
 class Parts:
     """What all the flows of one run share."""
@@ -58,6 +70,7 @@ class Parts:
     variables: Variables
     channels: Channels
     compensations: Compensations
+    children: Children
     start_state: Callable[[Any, Any], None] | None = None
     """Set only in a machine."""
     signature: Signature | None = None
@@ -80,6 +93,11 @@ class Flow:
     def instance_id(self) -> str:
         """Dapr's id of this workflow instance."""
         return self._run.context.instance_id
+
+    @property
+    def run_id(self) -> str:
+        """Tells this start of the instance id from every other. A continue-as-new keeps it."""
+        return self._run.run_id
 
     @property
     def transaction_id(self) -> str:
@@ -154,6 +172,34 @@ class Flow:
         """Runs a child workflow. A cancel is passed on to it. If someone else ends it, this raises `Closed`."""
         return self._call("child", tasks.child(self._run, workflow, input, **options))
 
+    @overload
+    def start_child(
+        self, workflow: type | str, input: Any = None, *, instance_id: str | None = None
+    ) -> Waiting[Child[Any]]: ...
+    @overload
+    def start_child(
+        self, workflow: Callable[[Any, V], WorkflowCode[T]], input: V, *, instance_id: str | None = None
+    ) -> Waiting[Child[T]]: ...
+    @overload
+    def start_child(
+        self, workflow: Callable[[Any], WorkflowCode[T]], *, instance_id: str | None = None
+    ) -> Waiting[Child[T]]: ...
+    def start_child(
+        self, workflow: tasks.Target, input: Any = None, *, instance_id: str | None = None
+    ) -> Waiting[Child[Any]]:
+        """Starts a child, and goes on. If this workflow fails or is cancelled, it cancels the child."""
+        return self._call("start_child", self._parts.children.start(workflow, input, instance_id))
+
+    def send(self, instance_id: str, name: Channel[V] | str, data: V | None = None) -> Waiting[None]:
+        """Delivers a message to another workflow of this app, once. If that has ended, this raises `Closed`."""
+        name, data = outgoing(name, data, "flow.send")
+        return self._call("send", tasks.send(self._run, instance_id, "message", name=name, data=data))
+
+    def cancel(self, instance_id: str, reason: Any = None) -> Waiting[None]:
+        """Asks another workflow of this app to stop and compensate. If that has ended, this raises `Closed`."""
+        reason = payloads.stored(reason, "The reason of flow.cancel")
+        return self._call("cancel", tasks.send(self._run, instance_id, "cancel", name="", data=reason))
+
     def sleep(self, when: timedelta | datetime) -> Waiting[None]:
         """Waits for that long, or until that time. The wait outlives the process."""
         return self._call("sleep", waiting.sleep(self._run, when))
@@ -215,6 +261,8 @@ class Flow:
         return self._call("any_of", steps())
 
     @overload
+    def receive(self, name: Channel[T], *, timeout: waiting.Timeout = None) -> Waiting[Message[T]]: ...
+    @overload
     def receive(
         self, name: str, *, type: type[T], timeout: waiting.Timeout = None
     ) -> Waiting[Message[T]]: ...
@@ -223,11 +271,16 @@ class Flow:
         self, name: str, *, type: Any = Any, timeout: waiting.Timeout = None
     ) -> Waiting[Message[Any]]: ...
     def receive(
-        self, name: str, *, type: Any = Any, timeout: waiting.Timeout = None
+        self, name: Channel | str, *, type: Any = Any, timeout: waiting.Timeout = None
     ) -> Waiting[Message[Any]]:
         """Takes the oldest message of that name, with its data as `type`. After `timeout`: `TimeoutError`."""
+        name, type = name_of(name), type_of(name, type)
         return self._call("receive", messages.receive(self._run, name, type=type, timeout=timeout))
 
+    @overload
+    def receive_all(
+        self, name: Channel[T], *, limit: int | None = None, timeout: waiting.Timeout = None
+    ) -> Waiting[list[Message[T]]]: ...
     @overload
     def receive_all(
         self, name: str, *, type: type[T], limit: int | None = None, timeout: waiting.Timeout = None
@@ -237,14 +290,22 @@ class Flow:
         self, name: str, *, type: Any = Any, limit: int | None = None, timeout: waiting.Timeout = None
     ) -> Waiting[list[Message[Any]]]: ...
     def receive_all(
-        self, name: str, *, type: Any = Any, limit: int | None = None, timeout: waiting.Timeout = None
+        self,
+        name: Channel | str,
+        *,
+        type: Any = Any,
+        limit: int | None = None,
+        timeout: waiting.Timeout = None,
     ) -> Waiting[list[Message[Any]]]:
         """Waits for one message, then takes all that wait, up to `limit`."""
+        name, type = name_of(name), type_of(name, type)
         return self._call(
             "receive_all", messages.receive_all(self._run, name, type=type, limit=limit, timeout=timeout)
         )
 
-    def follow(self, name: str, latest: T, *, until: Callable[[T], object] | None = None) -> AsyncIterator[T]:
+    def follow(
+        self, name: Channel[T] | str, latest: T, *, until: Callable[[T], object] | None = None
+    ) -> AsyncIterator[T]:
         """For `async for`: the data of each message, in the type of the workflow's input, which `latest` is.
 
         It ends once `until` holds of the newest and no message waits. When the history is long it continues as new
@@ -252,22 +313,23 @@ class Flow:
         """
         if not self._parts.signature:
             raise TypeError("A machine continues as new by itself. Wait on Channel(name) in a state instead.")
-        return Follower(self._run, name, latest, type=self._parts.signature.input_type, until=until)
+        type = self._parts.signature.input_type
+        return Follower(self._run, name_of(name), latest, type=type_of(name, type), until=until)
 
-    def unread(self, name: str) -> int:
+    def unread(self, name: Channel | str) -> int:
         """How many messages of that name wait."""
-        return len(self._run.inbox.queue(name))
+        return len(self._run.inbox.queue(name_of(name)))
 
-    def post(self, name: str, data: Any = None) -> None:
+    def post(self, name: Channel[V] | str, data: V | None = None) -> None:
         """Sends a message to this instance itself."""
+        name, data = outgoing(name, data, "flow.post")
         queue = self._run.inbox.queue(name)
-        data = payloads.stored(data, f"The message {name!r}")
         queue.add(envelope(self._run.new_id(), "message", name, data))
         self._parts.posted.append(queue)
 
-    def close(self, name: str) -> Waiting[bool]:
+    def close(self, name: Channel | str) -> Waiting[bool]:
         """True if no message of that name is unread or was reported as delivered. Otherwise, read on."""
-        return self._call("close", messages.close(self._run, name))
+        return self._call("close", messages.close(self._run, name_of(name)))
 
     @property
     def continued(self) -> bool:
@@ -349,21 +411,48 @@ class Flow:
         message = publication(self._run, topic, action)
         return self._call("put", tasks.call(self._run, tasks.PUBLISH, message, retry=tasks.DEFAULT_RETRY))
 
+    @overload
+    def channel(
+        self,
+        topic: Topic,
+        where: Callable[[Action[T]], object] | None = None,
+        *,
+        type: type[T],
+        **options: Unpack[ChannelOptions],
+    ) -> Waiting[ActionChannel[T]]: ...
+    @overload
     def channel(
         self,
         topic: Topic,
         where: Predicate | None = None,
         *,
+        type: UnionType = ...,
+        **options: Unpack[ChannelOptions],
+    ) -> Waiting[ActionChannel]: ...
+    def channel(
+        self,
+        topic: Topic,
+        where: Predicate | None = None,
+        *,
+        type: Any = Any,
         visibility: Visibility = LOCAL,
         limit: int | None = None,
         name: str | None = None,
+        deserializer: Deserializer | None = None,
     ) -> Waiting[ActionChannel]:
-        """Starts to buffer a topic's actions. Opening the same name again gives the same buffer."""
+        """Buffers a topic's actions, with payloads as `type`. Opening a name again gives the same buffer."""
         if where and self._parts.start_state:
             raise TypeError("A machine cannot save `where`, which is code. Filter in the state that reads.")
-        return self._call(
-            "channel", self._parts.channels.open(topic, where, visibility, limit, name or topic.name)
+        opening = self._parts.channels.open(
+            topic,
+            where=where,
+            visibility=visibility,
+            limit=limit,
+            name=name or topic.name,
+            type=type,
+            deserializer=deserializer,
         )
+        return self._call("channel", opening)
 
     def start_state(self, state: Callable[..., Any] | str, input: Any = None) -> None:
         """In a machine, starts one more state beside those that run. This is how an RPC starts one."""

@@ -19,11 +19,13 @@ from drasi_workflows.authoring.errors import (
 from drasi_workflows.authoring.replay import tasks, waiting
 from drasi_workflows.authoring.replay.awaiting import every_call_awaited, steps_of
 from drasi_workflows.authoring.replay.channels import Channels
+from drasi_workflows.authoring.replay.children import Children
 from drasi_workflows.authoring.replay.compensation import CompensationOrder, Compensations
 from drasi_workflows.authoring.replay.flow import Flow, Parts
 from drasi_workflows.authoring.replay.history import History
 from drasi_workflows.authoring.replay.messages import await_accepted_events
-from drasi_workflows.authoring.replay.run import Run
+from drasi_workflows.authoring.replay.replies import refusal
+from drasi_workflows.authoring.replay.run import MICROSECOND, Run
 from drasi_workflows.authoring.replay.scheduler import Branch, Steps, Wait
 from drasi_workflows.authoring.replay.variables import Variables
 from drasi_workflows.authoring.signatures import signature_of
@@ -90,13 +92,15 @@ class Lifecycle:
         self._body = body
         self._settings = settings
         self._deadline: int | None = saved.get("deadline")
+        self._delay: timedelta = saved.get("delay", 0) * MICROSECOND
         if not run.number and settings.timeout is not None:
-            self._deadline = run.deadline(settings.timeout)
+            self._deadline = run.deadline(self._delay + settings.timeout)
         self._parts = Parts(
             run,
             Variables(run),
             Channels(run, saved.get("channels", {}), settings.topics),
             Compensations(run, saved.get("compensations", []), settings.workflows, self._too_late),
+            Children(run, saved.get("children", [])),
         )
         self._branch: Branch | None = None
         self._outcome: Outcome = "running"
@@ -144,6 +148,7 @@ class Lifecycle:
             run.warn("failed: %s", for_log(failure))
         tasks_when_ending = sdk.last_task_number(run.context)
         if failure or self._outcome == "cancelled":
+            yield from self._parts.children.cancel(self._reason)
             failure = yield from self._compensate(failure)
         yield from self._parts.channels.close()
         # The final status must account for all that senders were told is delivered. Any task above saw to that.
@@ -158,12 +163,24 @@ class Lifecycle:
         return branch.result
 
     def _work(self, value: Any) -> Steps[Any]:
+        if self._delay:
+            yield from self._await_start()
         try:
             return (yield from self._body.steps(self._parts, value))
         except ContinueAsNew as asked:
             request = asked
+        yield from self._parts.children.forget_ended()
         yield from self._use_up_waiter()
         raise request
+
+    def _await_start(self) -> Steps[None]:
+        """Dapr's own delay would leave the instance pending, with no status and deaf to a cancel."""
+        run, answer = self._run, self._run.answer
+        run.answer = lambda _: refusal(
+            "This instance was started with a delay, and has not begun. Call later."
+        )
+        yield from waiting.sleep(run, self._delay)
+        run.answer = answer
 
     def _compensate(self, cause: Exception | None) -> Steps[Exception | None]:
         try:
@@ -220,5 +237,6 @@ class Lifecycle:
             deadline=self._deadline,
             channels=self._parts.channels.save(),
             compensations=self._parts.compensations.save(),
+            **self._parts.children.save(),
         )
         return saved | {"bytes": payloads.size(saved)}

@@ -10,7 +10,7 @@ from drasi_workflows.authoring.replay.scheduler import Steps
 
 
 class Lock:
-    """From `flow.lock()`. `async with` waits its turn. An RPC cannot wait, so its `with` raises `Rejected`."""
+    """From `flow.lock()`. `async with` waits its turn. In an RPC that does not wait, `with` raises `Rejected`."""
 
     def __init__(self, run: Run, name: str) -> None:
         self._run = run

@@ -49,13 +49,15 @@ class Run:
         self.waiter: Any = None
         self.handlers: dict[str, Callable[[Envelope, int], None]] = {"rpc": self._call, "event": self._event}
         """By kind of envelope, for all but plain messages."""
-        self.answer: Callable[[Envelope], str] = _not_a_machine
+        self.answer: Callable[[Envelope], str | None] = _not_a_machine
+        """Gives None for an RPC that waits, which it adds to `unanswered`."""
+        self.unanswered: dict[str, Envelope] = saved.get("unanswered", {})
         self.states: dict[str, Any] = {}
         """A machine's executions, by id."""
         self._request_id: str | None = saved.get("request")
         self._serial: int = saved.get("serial", 0)
         self.abandoned_task: int = saved.get("abandoned", 0)
-        """The highest number that an activity may have whose result nobody awaits."""
+        """The highest number that an activity or a child may have whose result nobody awaits."""
         sdk.number_tasks_after(context, self.abandoned_task)
         self._uuids = 0
         # Asked here, not where it matters: the SDK forgets an answer that it first gave on resuming from a pause.
@@ -79,7 +81,9 @@ class Run:
             "request": self._request_id,
             "serial": self._serial,
         }
-        return saved | {"abandoned": self.abandoned_task} if self.abandoned_task else saved
+        # The snapshot's size decides when a history is full, so a run that uses neither must not gain a byte.
+        optional = {"abandoned": self.abandoned_task, "unanswered": self.unanswered}
+        return saved | {name: value for name, value in optional.items() if value}
 
     @property
     def now(self) -> int:
@@ -97,6 +101,15 @@ class Run:
         """Never the same twice for this instance id, even if the id is used again."""
         self._serial += 1
         return f"{self.origin:x}-{self._serial}"
+
+    def outside_id(self) -> str:
+        """Unlike a `new_id`, it is no other instance's either."""
+        return f"{self.context.instance_id}:{self.new_id()}"
+
+    @cached_property
+    def run_id(self) -> str:
+        """Users have stored it, so it must never change."""
+        return sha256(json.dumps([self.context.instance_id, self.origin]).encode()).hexdigest()[:16]
 
     @cached_property
     def random(self) -> Random:
@@ -146,7 +159,8 @@ class Run:
         if self.is_listening and not self.waiter:
             self.waiter = self.context.wait_for_external_event(INBOX_EVENT)
         tasks = [self.waiter, *self._timers.values(), *(wait.task for wait in waits)]
-        return [task for task in tasks if task]
+        # Two branches may wait for one child, and the SDK refuses a task that it is given twice.
+        return [task for task in dict.fromkeys(tasks) if task]
 
     def _accept(self, envelopes: list[Any]) -> None:
         inbox = self.inbox
@@ -174,16 +188,19 @@ class Run:
 
     def _call(self, request: Envelope, _: int) -> None:
         id = request["id"]
+        if id in self.unanswered:
+            return
         if self.inbox.has_seen(id):
             self.replies.repeat(id, self.now)
-        elif not self.is_ending and self.inbox.is_new(id):
-            self.replies.add(id, self.answer(request), self.now)
+        elif not self.is_ending and self.inbox.is_new(id) and (reply := self.answer(request)):
+            self.replies.add(id, reply, self.now)
 
     def publish(self, **final: Any) -> None:
         inbox = self.inbox
         ours: dict[str, Any] = {
             "phase": "closing" if self.is_ending or inbox.closed else "open",
             "queued": inbox.queued_bytes,
+            "run": self.run_id,
         }
         if inbox.closed and not self.is_ending:
             ours["closed"] = inbox.closed
@@ -196,6 +213,8 @@ class Run:
             ours["malformed"] = inbox.malformed
         if self._request_id:
             ours["request"] = self._request_id
+        if self.unanswered:
+            ours["unanswered"] = list(self.unanswered)
         if self.states:
             ours["states"] = list(self.states)[:20]
         text = json.dumps(ours | final)

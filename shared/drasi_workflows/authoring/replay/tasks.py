@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 from datetime import timedelta
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 from dapr.ext.workflow import DaprWorkflowContext, RetryPolicy, TaskFailedError
 
@@ -13,7 +13,7 @@ from drasi_workflows.authoring.replay import waiting
 from drasi_workflows.authoring.replay.run import MICROSECOND, Run
 from drasi_workflows.authoring.replay.scheduler import Steps, Wait
 from drasi_workflows.authoring.signatures import signature_of
-from drasi_workflows.envelope import Envelope, envelope
+from drasi_workflows.envelope import Envelope, Kind, envelope
 
 T = TypeVar("T")
 Target = Callable[..., Any] | str
@@ -24,6 +24,8 @@ PUBLISH = "drasi.publish"
 LISTEN = "drasi.listen"
 LEAVE = "drasi.leave"
 OUTCOME = "drasi.outcome"
+SEND = "drasi.send"
+RUNNING = "drasi.running"
 
 _NO_RESULT = "It is a child of this workflow, and has no result."
 
@@ -118,34 +120,66 @@ def child(
     size = signature.check_input(input, legacy=run.is_legacy)
 
     def attempt() -> Steps[Any]:
-        run.scheduler.raise_if_cancelled()
-        id = f"{run.context.instance_id}:{run.new_id()}" if instance_id is None else checked_id(instance_id)
-        task: Any = run.context.call_child_workflow(
-            name, input=payloads.for_sdk(input), instance_id=id, app_id=app_id
-        )
-        run.history.bytes += size
-        branch = run.scheduler.current
-        yield Wait(lambda: task.is_complete or branch.unthrown, task=task, cancellable=False)
-        passed_on = None if task.is_complete or app_id else branch.unthrown
-        if passed_on:
-            cancel = envelope(run.new_id(), "cancel", "", passed_on.reason)
-            yield from waiting.shielded(run, notify(run, id, cancel, DEFAULT_RETRY))
-        yield Wait(lambda: task.is_complete, task=task, cancellable=False)
-        try:
-            result = _result(run, task)
-        except TaskFailedError as error:
-            # Dapr reports a terminated child as one that failed with no error.
-            if error.details.error_type or error.details.message or run.is_legacy:
-                raise
-            raise Closed(id, "terminated", _NO_RESULT) from None
-        if passed_on and result == {"cancelled": passed_on.reason}:
-            run.scheduler.raise_if_cancelled()
-        if (yield from _was_cancelled(run, None if app_id else id, result)):
-            run.scheduler.raise_if_cancelled()
-            raise Closed(id, "cancelled", _NO_RESULT)
-        return result
+        begun = begin_child(run, name, input, size=size, instance_id=instance_id, app_id=app_id)
+        return (yield from child_result(run, begun))
 
     return signature.result((yield from retrying(run, retry, attempt)), legacy=run.is_legacy)
+
+
+class BegunChild(NamedTuple):
+    id: str
+    task: Any
+    app_id: str | None
+
+
+def begin_child(
+    run: Run, name: str, input: Any, *, size: int, instance_id: str | None, app_id: str | None = None
+) -> BegunChild:
+    run.scheduler.raise_if_cancelled()
+    id = run.outside_id() if instance_id is None else checked_id(instance_id)
+    task: Any = run.context.call_child_workflow(
+        name, input=payloads.for_sdk(input), instance_id=id, app_id=app_id
+    )
+    run.history.bytes += size
+    return BegunChild(id, task, app_id)
+
+
+def child_result(run: Run, begun: BegunChild, deadline: int | None = None) -> Steps[Any]:
+    """A cancel of the branch that waits is passed on to the child."""
+    id, task, app_id = begun
+    branch = run.scheduler.current
+    yield Wait(lambda: task.is_complete or branch.unthrown, deadline, task, cancellable=False)
+    if not (task.is_complete or branch.unthrown):
+        raise TimeoutError(f"The time ran out while waiting for the child {id!r}. It is still running.")
+    passed_on = None if task.is_complete or app_id else branch.unthrown
+    if passed_on:
+        yield from waiting.shielded(run, cancel_child(run, id, passed_on.reason))
+    yield Wait(lambda: task.is_complete, task=task, cancellable=False)
+    try:
+        result = _result(run, task)
+    except TaskFailedError as error:
+        # Dapr reports a terminated child as one that failed with no error.
+        if error.details.error_type or error.details.message or run.is_legacy:
+            raise
+        raise Closed(id, "terminated", _NO_RESULT) from None
+    if passed_on and result == {"cancelled": passed_on.reason}:
+        run.scheduler.raise_if_cancelled()
+    if (yield from _was_cancelled(run, None if app_id else id, result)):
+        run.scheduler.raise_if_cancelled()
+        raise Closed(id, "cancelled", _NO_RESULT)
+    return result
+
+
+def cancel_child(run: Run, id: str, reason: Any) -> Steps[None]:
+    """A child that has ended drops it."""
+    return notify(run, id, envelope(run.new_id(), "cancel", "", reason), DEFAULT_RETRY)
+
+
+def send(run: Run, instance_id: str, kind: Kind, *, name: str, data: Any) -> Steps[None]:
+    """As the client sends. The id stays the same however often the activity runs, so it arrives once."""
+    input = {"to": checked_id(instance_id), "envelope": envelope(run.outside_id(), kind, name, data)}
+    if outcome := (yield from call(run, SEND, input, retry=DEFAULT_RETRY)):
+        raise Closed(instance_id, outcome, f"It will never see the {kind}.", [data])
 
 
 def _was_cancelled(run: Run, child_id: str | None, result: Any) -> Steps[bool]:
