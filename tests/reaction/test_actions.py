@@ -167,7 +167,7 @@ async def test_a_record_from_a_later_release_is_left_alone_and_stops_only_its_ke
     bench = Bench(document())
     await bench.deliver(packed(1, None, V[0]))
     (key,) = (key for key in bench.state.stored if "record" in key)
-    later = bench.state.stored[key] = bench.state.stored[key]._replace(text='{"v":3,"key":"1"}')
+    later = bench.state.stored[key] = bench.state.stored[key]._replace(text='{"v":99,"key":"1"}')
     with pytest.raises(RetryLater, match="A later release wrote"):
         await bench.reaction.handle(
             packed(2, updatedResults=[{"before": V[0], "after": V[1]}], addedResults=[row(2)])

@@ -16,9 +16,9 @@ from tests.support.messages import EPOCH_MS, document, history, packed, row, sig
 from tests.support.planned import Bench
 from tests.support.virtual_time import in_virtual_time
 
-FIXTURE, FIXTURE_2 = (
+FIXTURE, FIXTURE_2, FIXTURE_3 = (
     json.loads((Path(__file__).parents[1] / "fixtures" / f"ledger-v{version}.json").read_text())
-    for version in (1, 2)
+    for version in (1, 2, 3)
 )
 
 
@@ -72,6 +72,27 @@ async def test_format_2_goes_on_with_its_frontier_and_its_waiting_held_and_parke
     assert [await retry(bench.reaction, entry) for entry in await bench.parked()] == [("retried", None)]
     assert seen(bench) == {"v2-waiting": [1, 0, 2], "v2-paused": [1], "v2-forgotten": [1], "v2-parked": [1]}
     assert bench.engine.latest["v2-held"].state == "TERMINATED"
+
+
+@in_virtual_time
+async def test_format_3_goes_on_with_its_returning_rows_its_suffix_and_its_wait_for_another_query():
+    bench = opened(FIXTURE_3)
+    await bench.deliver(*(body.encode() for body in FIXTURE_3["applied"]))
+    assert bench.causes.count("duplicate") == len(FIXTURE_3["applied"])
+    for instance in ("v3-waiting", "v3-parked"):
+        bench.engine.latest[instance].state = "COMPLETED"
+    later = [
+        packed(15, None, row("early")),
+        packed(16, None, row("left", 1)),
+        packed(17, row("suffix", 1), row("suffix", 2)),
+    ]
+    await bench.deliver(*(body.encode() for body in FIXTURE_3["unacknowledged"]), *later)
+    assert [await retry(bench.reaction, entry) for entry in await bench.parked()] == [("retried", None)]
+    assert seen(bench) == {
+        **{f"v3-{key}": [1] for key in ("left", "paused", "waiting", "parked")},
+        "v3-early": [0, "paid"],
+        "v3-suffix-r1-35916c42": [2],
+    }
 
 
 @in_virtual_time

@@ -13,7 +13,7 @@ from drasi_workflows.errors import Damaged, LaterFormat
 from drasi_workflows.store import format_1
 from drasi_workflows.store.documents import Document
 
-FORMAT = 2
+FORMAT = 3
 
 _LARGE_BYTES = 2048
 _encode = msgspec.json.Encoder().encode
