@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -74,6 +75,12 @@ class Running:
         }
 
 
+def _heed_signals():
+    """A child inherits ignored signals: SIGHUP under `nohup`, and SIGINT in a script's background job."""
+    for number in (signal.SIGINT, signal.SIGHUP, signal.SIGTERM):
+        signal.signal(number, signal.SIG_DFL)
+
+
 @contextmanager
 def running(*arguments, env=None, cwd=None, command=COMMAND):
     """It must never print a traceback."""
@@ -87,6 +94,7 @@ def running(*arguments, env=None, cwd=None, command=COMMAND):
             stdout=log,
             stderr=log,
             start_new_session=True,
+            preexec_fn=_heed_signals,
         )
         started = Running(process, Path(log.name), mark)
         try:
