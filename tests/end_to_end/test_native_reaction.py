@@ -52,6 +52,20 @@ def impatient(name, redis, timeout="500ms"):
     return redis_pubsub(f"drasi-pubsub-{name}", redis, processingTimeout=timeout, redeliverInterval="500")
 
 
+def never_give_up(name):
+    return {
+        "apiVersion": "dapr.io/v1alpha1",
+        "kind": "Resiliency",
+        "metadata": {"name": "never-give-up"},
+        "spec": {
+            "policies": {
+                "retries": {"always": {"policy": "constant", "duration": "200ms", "maxRetries": -1}}
+            },
+            "targets": {"components": {f"drasi-pubsub-{name}": {"inbound": {"retry": "always"}}}},
+        },
+    }
+
+
 @pytest.fixture
 def native(dapr, redis, stack, name, tmp_path):
     """Its one query has the test's name as its id."""
@@ -117,12 +131,15 @@ def test_a_change_that_comes_early_is_answered_retry_where_dapr_honours_that(nat
         stack.expect(f"{name}-", {1: [[row(1), row(1, 1)]]})
 
 
-def test_on_redis_a_change_behind_a_gap_comes_again_and_holds_up_no_other(native, stack, name):
-    with native(ReorderWindow="4s") as reaction:
+@pytest.mark.parametrize("has_policy", [False, True], ids=["no policy", "under retries in place"])
+def test_on_redis_a_change_behind_a_gap_comes_again_and_holds_up_no_other(native, stack, name, has_policy):
+    resources = [never_give_up(name)] if has_policy else []
+    with native(ReorderWindow="4s", resources=resources) as reaction:
         reaction.publish([packed(5, row(1), row(1, 1), query=name), packed(6, None, row(2), query=name)])
         stack.expect(f"{name}-", {1: [[row(1), row(1, 1)]], 2: [[row(2)]]})
         assert list(stack.runs(name)) == [f"{name}-2", f"{name}-1"]
-        assert "Resiliency policy" in reaction.run.output
+        assert ("Resiliency policy" in reaction.run.output) != has_policy
+        assert reaction.failed_deliveries() == 0
 
 
 @pytest.mark.parametrize("timeout", ["60s", "500ms"], ids=["shorter", "longer than the processing timeout"])
@@ -150,18 +167,7 @@ def test_on_redis_a_reaction_that_cannot_reach_its_own_sidecar_loses_nothing(red
 
 
 def test_on_redis_a_resiliency_policy_covers_the_time_that_the_reaction_is_down(native, stack, name):
-    policy = {
-        "apiVersion": "dapr.io/v1alpha1",
-        "kind": "Resiliency",
-        "metadata": {"name": "never-give-up"},
-        "spec": {
-            "policies": {
-                "retries": {"always": {"policy": "constant", "duration": "200ms", "maxRetries": -1}}
-            },
-            "targets": {"components": {f"drasi-pubsub-{name}": {"inbound": {"retry": "always"}}}},
-        },
-    }
-    with native(resources=[policy]) as reaction:
+    with native(resources=[never_give_up(name)]) as reaction:
         reaction.run.signal(signal.SIGKILL)
         reaction.run.wait()
         reaction.publish([packed(1, None, row(1), query=name)])
