@@ -7,8 +7,7 @@ import azure.functions as func
 
 sys.path.insert(0, str(Path(__file__).parent / "shared"))
 
-from handlers import configured_blueprints
+from handlers import register_handlers
 
 app = func.FunctionApp()
-for blueprint in configured_blueprints():
-    app.register_functions(blueprint)
+register_handlers(app)

@@ -1,26 +1,11 @@
-"""One module per trigger. The host cannot index a trigger without its settings, so each loads only with them."""
+"""This app's triggers. Their code is in `drasi_workflows.functions`, so that every app shares one copy."""
 
-import os
-from importlib import import_module
+from pathlib import Path
 
 import azure.functions as func
 
-from drasi_workflows.config import settings
-from handlers.current import check_at_start_up, current_reaction
-
-_MODULES = {
-    settings.QUEUE_NAME: "queue",
-    settings.SERVICE_BUS_QUEUE: "service_bus",
-    settings.TOPIC_NAME: "topic",
-    settings.HTTP_ROUTE: "http",
-}
+from drasi_workflows.functions import register
 
 
-def configured_blueprints() -> list[func.Blueprint]:
-    """Raises ConfigError, which stops the app."""
-    check_at_start_up()
-    # With no setting at all, the host's own error names the one that the queue trigger lacks.
-    names = [module for setting, module in _MODULES.items() if os.environ.get(setting)] or ["queue"]
-    if os.environ.get(settings.QUEUE_NAME) and current_reaction().config.state_store:
-        names.append("poison")
-    return [import_module(f"handlers.{name}").blueprint for name in names]
+def register_handlers(app: func.FunctionApp) -> None:
+    register(app, folder=Path(__file__).parents[1])

@@ -1,19 +1,20 @@
 """The function app as a whole in the real worker: start-up, what it registers, and what is published."""
 
 import json
-import shutil
 import subprocess
-from fnmatch import fnmatch
 from pathlib import Path
 
 import pytest
 
 from drasi_workflows.errors import SetupError
-from tests.end_to_end.running import no_dapr
+from drasi_workflows.local import free_port, wait_until
+from tests.end_to_end.running import no_dapr, status_of
 from tests.host import Host
+from tests.host.publishing import publish
 from tests.support import installs
 from tests.support.installs import ROOT
 from tests.support.messages import document, packed
+from tests.support.stack import Stack, unique
 
 SERVICE_BUS = {"DRASI_SERVICE_BUS_QUEUE": "changes", "DRASI_SERVICE_BUS_CONNECTION": "unused"}
 TOPIC = {"DRASI_TOPIC_NAME": "changes", "DRASI_PUBSUB_NAME": "pubsub"}
@@ -41,7 +42,7 @@ def test_a_topic_without_its_pubsub_stops_start_up(stack):
 
 
 def test_with_no_trigger_configured_the_error_names_the_queue_setting(stack):
-    assert "DRASI_QUEUE_NAME does not exist" in start_up_error(document(), stack.env)
+    assert "Set one of DRASI_QUEUE_NAME" in start_up_error(document(), stack.env)
 
 
 @pytest.mark.parametrize(
@@ -76,6 +77,23 @@ def test_without_a_ledger_the_poison_queue_is_left_alone(stack, queue):
         assert list(host.functions()) == ["on_queue_message"]
 
 
+def test_the_probes_need_no_key_and_pass_only_once_dapr_can_serve_the_configuration(dapr):
+    ports = {"http_port": free_port(), "grpc_port": free_port()}
+    env = {f"DAPR_{kind.upper()}": str(number) for kind, number in ports.items()}
+    with Host(document(), env | HTTP | {"DRASI_HEALTH_ROUTE": "health"}) as host:
+
+        def probes():
+            return [status_of(host.port, f"/api/health/{probe}") for probe in ("healthz", "readyz", "other")]
+
+        assert probes() == [200, 503, 404]
+        without_store = dapr.sidecar(unique(), [], **ports)
+        assert probes() == [200, 503, 404]
+        without_store.process.kill()
+        assert "Not ready: " in host.log and 'no such component as "statestore"' in host.log
+        with Stack(dapr, **ports):
+            wait_until(lambda: probes() == [200, 200, 404], "the app to be ready")
+
+
 def test_host_json_outlasts_an_outage_of_24_hours():
     queues = json.loads((ROOT / "host.json").read_text())["extensions"]["queues"]
     hours, minutes, seconds = map(int, queues["visibilityTimeout"].split(":"))
@@ -83,25 +101,8 @@ def test_host_json_outlasts_an_outage_of_24_hours():
     assert (queues["maxDequeueCount"] - 1) * between_deliveries > 24 * 3600
 
 
-def published_files():
-    """As Core Tools picks them. Each of our patterns names a file or a folder, at any depth."""
-    patterns = (ROOT / ".funcignore").read_text().split()
-    assert not any("/" in pattern or pattern.startswith("!") for pattern in patterns)
-    folders = [ROOT]
-    for folder in folders:
-        for path in folder.iterdir():
-            if not any(fnmatch(path.name, pattern) for pattern in patterns):
-                if path.is_dir():
-                    folders.append(path)
-                else:
-                    yield path.relative_to(ROOT)
-
-
 def test_the_published_files_and_the_sample_settings_are_enough_to_run(stack, queue, name, tmp_path):
-    files = list(published_files())
-    for file in files:
-        (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(ROOT / file, tmp_path / file)
+    files = publish(ROOT, tmp_path)
     sample = json.loads((ROOT / "local.settings.sample.json").read_text())["Values"]
     config = tmp_path / sample["REACTION_CONFIG"]
     config.write_text(config.read_text().replace("FollowOrder", "Follow").replace("order-", f"{name}-"))

@@ -30,8 +30,7 @@ def test_a_poisoned_message_is_parked_and_drives_its_workflow_when_retried(
 ):
     queue.send([packed(1, None, row(1))])
     # The host gives up, without invoking anything, on a message that has been delivered too often.
-    for _ in range(2):
-        queue.client.update_message(queue.client.receive_message(), visibility_timeout=0)
+    queue.count_deliveries(2)
 
     with Host(config, stack.env | queue.env, queues={"maxDequeueCount": 2}) as host:
         wait_until(lambda: host.functions()["on_poison_message"]["invoked"], "the poison handler")

@@ -36,11 +36,18 @@ class Host:
 
     `configuration` is a Reaction document or a path; None leaves the app's own. `env` holds the app's settings,
     and `queues` overrides `extensions.queues` of `host.json`. `lease_seconds` is how long the messages of a killed
-    host stay hidden. The real host has no setting for that.
+    host stay hidden. The real host has no setting for that. `older_by_seconds` backdates every queue message.
     """
 
     def __init__(
-        self, configuration, env, *, queues=None, app=installs.ROOT, lease_seconds=REAL_LEASE_SECONDS
+        self,
+        configuration,
+        env,
+        *,
+        queues=None,
+        app=installs.ROOT,
+        lease_seconds=REAL_LEASE_SECONDS,
+        older_by_seconds=0,
     ):
         self.port, self.key = free_port(), secrets.token_hex(16)
         self._configuration, self._env = configuration, dict(env)
@@ -50,6 +57,7 @@ class Host:
             "key": self.key,
             "queues": queues or {},
             "lease_seconds": lease_seconds,
+            "older_by_seconds": older_by_seconds,
         }
 
     def __enter__(self):

@@ -24,14 +24,22 @@ class Queue:
         """Hidden messages count too."""
         return self.client.get_queue_properties().approximate_message_count
 
-    def send(self, messages, *, plain=False, in_order=False, hidden_seconds=None):
+    def send(self, messages, *, plain=False, in_order=False, hidden_seconds=None, life_seconds=None):
         """In base64, as Drasi does, and a few at a time unless `in_order`.
 
         With `hidden_seconds`, it is as if a consumer had taken them and died.
         """
         texts = ((message if plain else base64.b64encode(message)).decode() for message in messages)
         with ThreadPoolExecutor(1 if in_order else _SENDERS) as senders:
-            list(senders.map(partial(self.client.send_message, visibility_timeout=hidden_seconds), texts))
+            send = partial(
+                self.client.send_message, visibility_timeout=hidden_seconds, time_to_live=life_seconds
+            )
+            list(senders.map(send, texts))
+
+    def count_deliveries(self, count):
+        """As if its one message had been handed back that often."""
+        for _ in range(count):
+            self.client.update_message(self.client.receive_message(), visibility_timeout=0)
 
     def visible(self):
         """The first messages that nobody holds."""

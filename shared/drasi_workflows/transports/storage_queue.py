@@ -17,12 +17,14 @@ from drasi_workflows.runtime.redelivery import STORAGE_QUEUE, pause_seconds
 from drasi_workflows.tasks import Tasks
 from drasi_workflows.telemetry import warn_now_and_then
 from drasi_workflows.text import quoted
-from drasi_workflows.timing import pauses
+from drasi_workflows.timing import pauses, stopwatch
+from drasi_workflows.transports.expiry import warn_if_expiring
 
 HIDDEN_SECONDS = int(STORAGE_QUEUE.hides_seconds)
 GRACE_SECONDS = 15
 _MESSAGES_PER_FETCH = 32
 _DELETES_AT_ONCE = 32
+_LOOK_SECONDS = 60
 
 
 @asynccontextmanager
@@ -50,6 +52,15 @@ async def open_queue(name: str, env: Mapping[str, str] = os.environ) -> AsyncIte
         yield await stack.enter_async_context(client)
 
 
+def warn_of_failed_call(doing: str, queue_name: str, error: AzureError) -> None:
+    # The SDK's own text can quote the URL, and so a shared access signature.
+    code = getattr(error, "error_code", None) or type(error).__name__
+    warn_now_and_then(
+        f"Cannot {doing} the queue {quoted(queue_name)} ({getattr(code, 'value', code)}). "
+        f"Check that it exists, and {QUEUE_CONNECTION}. Trying again."
+    )
+
+
 class QueueConsumer:
     def __init__(self, reaction: Reaction, queue: QueueClient, in_flight: int) -> None:
         self._reaction = reaction
@@ -59,6 +70,7 @@ class QueueConsumer:
         self._room = asyncio.Event()
         self._calls = asyncio.Semaphore(_DELETES_AT_ONCE)
         self._fatal: BaseException | None = None
+        self._next_look_at = stopwatch()
 
     async def run(self) -> None:
         """Until it is cancelled. Messages in flight then get `GRACE_SECONDS` to finish."""
@@ -89,19 +101,29 @@ class QueueConsumer:
             messages = [message async for message in page] if page else []
         except Unavailable as error:
             warn_now_and_then(f"Not taking messages: {error}")
+            await self._look_at_the_oldest()
             return 0
         except AzureError as error:
-            self._warn("read", error)
+            warn_of_failed_call("read", self._queue.queue_name, error)
             return 0
         for message in messages:
             self._handlers.start(self._handle(message)).add_done_callback(self._handler_ended)
         return len(messages)
+
+    async def _look_at_the_oldest(self) -> None:
+        """While no message is taken, nothing else would notice that they are about to expire."""
+        if stopwatch() >= self._next_look_at:
+            self._next_look_at = stopwatch() + _LOOK_SECONDS
+            with suppress(AzureError):
+                for message in await self._queue.peek_messages(_MESSAGES_PER_FETCH):
+                    warn_if_expiring(message.expires_on)
 
     def _handler_ended(self, handler: asyncio.Task[None]) -> None:
         self._fatal = self._fatal or (None if handler.cancelled() else handler.exception())
         self._room.set()
 
     async def _handle(self, message: QueueMessage) -> None:
+        warn_if_expiring(message.expires_on)
         handling = asyncio.create_task(self._reaction.handle(message.content or "", transport=STORAGE_QUEUE))
         try:
             while not (await asyncio.wait([handling], timeout=HIDDEN_SECONDS / 2))[0]:
@@ -127,12 +149,4 @@ class QueueConsumer:
                 )
             message.pop_receipt = renewed.pop_receipt
         except AzureError as error:
-            self._warn("renew a lease on", error)
-
-    def _warn(self, doing: str, error: AzureError) -> None:
-        # The SDK's own text can quote the URL, and so a shared access signature.
-        code = getattr(error, "error_code", None) or type(error).__name__
-        warn_now_and_then(
-            f"Cannot {doing} the queue {quoted(self._queue.queue_name)} ({getattr(code, 'value', code)}). "
-            f"Check that it exists, and {QUEUE_CONNECTION}. Trying again."
-        )
+            warn_of_failed_call("renew a lease on", self._queue.queue_name, error)

@@ -22,7 +22,12 @@ async def main(options):
     written = json.loads((app / "host.json").read_text()).get("extensions", {}).get("queues", {})
     queue_options = QueueOptions.from_host_json(written | options["queues"])
     listeners = [
-        QueueListener(each, queue_options, options["lease_seconds"])
+        QueueListener(
+            each,
+            queue_options,
+            lease_seconds=options["lease_seconds"],
+            older_by_seconds=options["older_by_seconds"],
+        )
         for each in functions
         if each.kind == "queueTrigger"
     ]

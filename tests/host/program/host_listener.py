@@ -4,6 +4,7 @@ import asyncio
 import base64
 import os
 from contextlib import suppress
+from datetime import timedelta
 from typing import NamedTuple
 
 from azure.core.exceptions import HttpResponseError, ResourceExistsError, ResourceNotFoundError
@@ -47,7 +48,8 @@ class QueueOptions(NamedTuple):
 
 
 class QueueListener:
-    def __init__(self, function, options, lease_seconds):
+    def __init__(self, function, options, *, lease_seconds, older_by_seconds):
+        self._older_by = timedelta(seconds=older_by_seconds)
         self._function, self._options, self._lease_seconds = function, options, lease_seconds
         name = function.bound["queueName"]
         self._queue = QueueClient.from_connection_string(function.connection, name)
@@ -97,7 +99,14 @@ class QueueListener:
     async def _invoke(self, message, body):
         """The lease is renewed whenever half of it has passed."""
         call = asyncio.create_task(
-            self._function.invoke(TypedData(bytes=body), Id=message.id, DequeueCount=message.dequeue_count)
+            self._function.invoke(
+                TypedData(bytes=body),
+                Id=message.id,
+                DequeueCount=message.dequeue_count,
+                PopReceipt=message.pop_receipt,
+                InsertionTime=(message.inserted_on - self._older_by).isoformat(),
+                ExpirationTime=message.expires_on.isoformat(),
+            )
         )
         while not (await asyncio.wait([call], timeout=self._lease_seconds / 2))[0]:
             await self._hide(message, self._lease_seconds)

@@ -59,6 +59,7 @@ class Function:
 
 async def load_functions(app):
     """Ends the process if the app does not load."""
+    sys.path.insert(0, str(app / ".python_packages" / "lib" / "site-packages"))
     sys.path.append(str(app))
     worker.start_threadpool_executor()
     start = Message(capabilities={}, function_app_directory=str(app))
