@@ -6,6 +6,8 @@ reaction: ""
 # slim:      `drasi-workflows run` reads the queue (slim.Dockerfile).
 # drasi:     Drasi runs the reaction. The chart adds only its components and its way to the owner.
 host: functions
+# For host=functions: extensions.http.routePrefix of host.json. The probes are under it.
+routePrefix: api
 
 image:
   # No image is published: build one and push it to your registry.
@@ -50,6 +52,26 @@ stateStore:
   type: ""
   version: v1
   # As in a Dapr component. Credentials must be secretKeyRefs.
+  metadata: []
+
+# Workflow apps for the chart to run, by Dapr app id: one Deployment each, in the owner's namespace.
+# The one that is the owner gets the token and an open sidecar, where the binding needs them.
+workers: {}
+#  orders:
+#    image: registry.example/orders:1     # Required. It runs as user 65532, and can write to /tmp only.
+#    command: [python, workflows.py]      # The default
+#    replicas: 1
+#    env: []
+#    resources: {}                        # Default: as the reaction's
+#    serviceAccountName: ""
+#    podAnnotations: {}
+#    podLabels: {}
+
+# Where Dapr keeps the workers' workflows. With no type, their sidecars must find an actor state store already.
+workflowStore:
+  name: workflow-state
+  type: ""
+  version: v1
   metadata: []
 
 scaling:

@@ -13,6 +13,20 @@ BY_IDENTITY = {
     "queue.workloadIdentity.clientId": "reaction-client",
     "queue.workloadIdentity.kedaClientId": "keda-client",
 }
+WORKERS = read("example/workers.yaml") | {
+    "workers": {
+        "orders": {"image": "registry.example/shop:1"},
+        "billing": {
+            "image": "registry.example/billing:1",
+            "command": ["python", "-m", "billing"],
+            "replicas": 3,
+            "env": [{"name": "TZ", "value": "UTC"}],
+            "serviceAccountName": "billing",
+            "podAnnotations": {"dapr.io/config": "tracing"},
+            "podLabels": {"team": "billing"},
+        },
+    }
+}
 
 
 @dataclass
@@ -63,6 +77,8 @@ class Rendered(list):
 VARIANTS = {
     "functions": Release(),
     "slim": Release({"host": "slim"}),
+    "workers": Release(WORKERS),
+    "native-with-workers": Release(WORKERS | {"host": "drasi"}, namespace="drasi-system"),
     "identity": Release(BY_IDENTITY),
     "native": Release({"host": "drasi", "owner.isolated": True}, namespace="drasi-system"),
     "shared-app-id": Release({"owner.shareAppId": True}, {"StateStoreName": "order-ledger"}),

@@ -8,7 +8,7 @@ from dapr.ext.workflow import WorkflowRuntime
 runtime = WorkflowRuntime()
 
 
-@runtime.workflow(name="order")
+@runtime.workflow(name="FollowOrder")
 def order(context, row):
     rows = [row]
     while True:

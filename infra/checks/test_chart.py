@@ -1,8 +1,10 @@
 """What the chart renders, and what it refuses."""
 
+from itertools import permutations
+
 import pytest
 
-from infra.checks.chart import BY_IDENTITY, RELEASE, VARIANTS, Release
+from infra.checks.chart import BY_IDENTITY, RELEASE, VARIANTS, WORKERS, Release
 from infra.checks.documents import INFRA, by_name, read
 from infra.checks.programs import output
 
@@ -36,6 +38,13 @@ def test_helm_lint_finds_nothing(variant):
         (Release(BY_IDENTITY | {"queue.workloadIdentity.clientId": ""}), "set both"),
         (Release({"scaling.minReplicas": 5}), "above maxReplicas"),
         (Release({"scaling.maxReplica": 5}), "maxReplica"),
+        (Release({"workers.orders.replicas": 1}), "workers.orders.image"),
+        (Release({"workers.orders": {"image": "x", "replicas": 0}}), "/workers/orders/replicas"),
+        (Release({"workers.Orders.image": "x"}), "Orders"),
+        (Release({f"workers.{RELEASE}.image": "x"}), "has the name of the release"),
+        (Release({"workflowStore.type": "state.redis"}), "no workers"),
+        (Release(WORKERS | {"workflowStore.type": "state.sqlite"}), "would lose the workflows"),
+        (Release(WORKERS | {"workflowStore.name": "order-ledger"}), "uses the name order-ledger"),
         (Release({"queue.name": "Drasi_Changes"}), "/queue/name"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -217,3 +226,41 @@ def test_a_changed_reaction_restarts_the_pods(rendered):
     properties = read("example/reaction.yaml")["spec"]["properties"]
     assert Release(properties=properties).render().pod == rendered["functions"].pod
     assert Release(properties=properties | {"Settle": "1s"}).render().pod != rendered["functions"].pod
+
+
+@pytest.mark.parametrize(("prefix", "path"), [("api", "/api/drasi-health"), ("", "/drasi-health")])
+def test_a_function_app_that_has_not_loaded_is_neither_started_nor_ready(prefix, path):
+    container = Release({"routePrefix": prefix}).render().container
+    assert path.endswith(by_name(container["env"])["DRASI_HEALTH_ROUTE"]["value"])
+    assert container["startupProbe"]["httpGet"]["path"] == f"{path}/healthz"
+    assert container["readinessProbe"]["httpGet"]["path"] == f"{path}/readyz"
+
+
+@pytest.mark.parametrize("variant", ["workers", "native-with-workers"])
+def test_each_worker_has_a_deployment_beside_the_store_and_only_the_owner_is_opened(rendered, variant):
+    objects = rendered[variant]
+    store = objects.one("Component", "workflow-state")
+    assert (store["scopes"], store["metadata"]["namespace"]) == (["billing", "orders"], "shop")
+    assert by_name(store["spec"]["metadata"])["actorStateStore"]["value"] == "true"
+    for name, replicas, variable in (("orders", 1, "DAPR_API_TOKEN"), ("billing", 3, "TZ")):
+        deployment = objects.one("Deployment", name)
+        pod = deployment["spec"]["template"]
+        annotations = pod["metadata"]["annotations"]
+        assert (deployment["metadata"]["namespace"], deployment["spec"]["replicas"]) == ("shop", replicas)
+        assert annotations["dapr.io/app-id"] == name
+        assert list(by_name(pod["spec"]["containers"][0]["env"])) == [variable]
+        for opening in ("dapr.io/api-token-secret", "dapr.io/sidecar-listen-addresses"):
+            assert (opening in annotations) == (name == "orders")
+
+
+def test_no_deployment_selects_anothers_pods(rendered):
+    specs = [each["spec"] for each in rendered["workers"].all("Deployment")]
+    assert len(specs) == 3
+    for selecting, selected in permutations(specs, 2):
+        labels = selected["template"]["metadata"]["labels"]
+        assert not selecting["selector"]["matchLabels"].items() <= labels.items()
+
+
+def test_a_cross_app_reaction_gets_the_workers_store_too():
+    objects = Release(WORKERS, LEDGER | {"WorkflowAppId": "orders"}).render()
+    assert objects.one("Component", "workflow-state")["scopes"] == ["billing", RELEASE, "orders"]

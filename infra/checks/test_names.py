@@ -49,6 +49,7 @@ def test_the_function_app_finds_its_queue_in_the_settings(
     listing = images("functions").run("python", "-I", "-c", LIST_TRIGGERS, env=env | absent_sidecar)
     triggers = json.loads(output(listing))
 
+    assert bool(triggers.pop("on_health_request", None)) == (deployment in rendered)
     assert triggers.keys() == {"on_queue_message", "on_poison_message"}
     queues = {re.sub(r"%(\w+)%", lambda m: env[m[1]], trigger["queueName"]) for trigger in triggers.values()}
     assert queues == {env[settings.QUEUE_NAME], f"{env[settings.QUEUE_NAME]}-poison"}

@@ -12,7 +12,7 @@ spec:
     open-orders: |
       {
         "KeyField": "orderId",
-        "WorkflowName": "order",
+        "WorkflowName": "FollowOrder",
         "AddedAction": {"Action": "StartWorkflow", "InstanceIdStrategy": "ResultKey", "InstanceIdPrefix": "order-"},
         "UpdatedAction": {"Action": "RaiseEvent", "EventName": "OrderChanged"},
         "DeletedAction": {"Action": "TerminateWorkflow"}

@@ -1,5 +1,7 @@
 {{- if ne .Values.host "drasi" }}
 {{- $slim := eq .Values.host "slim" }}
+{{- /* The host's ping answers even if the app has not loaded, so only liveness may rest on it. */}}
+{{- $probes := $slim | ternary "" (printf "/%s/drasi-health" .Values.routePrefix | clean) }}
 {{- $alive := $slim | ternary "/healthz" "/admin/host/ping" }}
 apiVersion: apps/v1
 kind: Deployment
@@ -31,11 +33,7 @@ spec:
       enableServiceLinks: false
       terminationGracePeriodSeconds: 40
       securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile:
-          type: RuntimeDefault
+        {{- include "drasi-workflows.podSecurity" . | nindent 8 }}
       containers:
         - name: reaction
           image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
@@ -60,6 +58,8 @@ spec:
             {{- if not $slim }}
             - name: AzureWebJobsSecretStorageType
               value: files
+            - name: DRASI_HEALTH_ROUTE
+              value: drasi-health
             {{- end }}
             {{- with .Values.env }}
             {{- toYaml . | nindent 12 }}
@@ -68,7 +68,7 @@ spec:
             - name: health
               containerPort: 8080
           startupProbe:
-            httpGet: {path: {{ $alive }}, port: health}
+            httpGet: {path: {{ $probes }}/healthz, port: health}
             periodSeconds: 2
             timeoutSeconds: 2
             failureThreshold: 60
@@ -78,7 +78,7 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
           readinessProbe:
-            httpGet: {path: {{ $slim | ternary "/readyz" $alive }}, port: health}
+            httpGet: {path: {{ $probes }}/readyz, port: health}
             timeoutSeconds: 5
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
@@ -97,10 +97,5 @@ spec:
             name: {{ .Release.Name | quote }}
         - name: tmp
           emptyDir: {}
-      {{- $optional := set (pick .Values "nodeSelector" "tolerations" "affinity") "imagePullSecrets" .Values.image.pullSecrets }}
-      {{- range $field, $value := $optional }}
-      {{- if $value }}
-      {{- dict $field $value | toYaml | nindent 6 }}
-      {{- end }}
-      {{- end }}
+      {{- include "drasi-workflows.placement" . | nindent 6 }}
 {{- end }}

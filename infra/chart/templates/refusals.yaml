@@ -24,17 +24,35 @@
   {{- fail "reaction: add the property WorkflowBinding. Or set owner.shareAppId=true, if nothing calls the owner through Dapr service invocation." -}}
 {{- end -}}
 
-{{- with .Values.stateStore -}}
-  {{- if and .type (not $reaction.stateStore) -}}
-    {{- fail "stateStore.type is set, but the Reaction has no StateStoreName to name the component." -}}
+{{- if and .Values.stateStore.type (not $reaction.stateStore) -}}
+  {{- fail "stateStore.type is set, but the Reaction has no StateStoreName to name the component." -}}
+{{- end -}}
+{{- range $name, $content := dict "stateStore" "the ledger" "workflowStore" "the workflows" -}}
+  {{- $store := get $.Values $name -}}
+  {{- if has $store.type (list "state.in-memory" "state.sqlite") -}}
+    {{- fail (printf "%s.type: %s would lose %s with each pod. Use a shared store, such as state.postgresql." $name $store.type $content) -}}
   {{- end -}}
-  {{- if has .type (list "state.in-memory" "state.sqlite") -}}
-    {{- fail (printf "stateStore.type: %s would lose the ledger with each pod. Use a shared store, such as state.postgresql." .type) -}}
-  {{- end -}}
-  {{- range .metadata -}}
+  {{- range $store.metadata -}}
     {{- if and .value (regexMatch "(?i)(password|connectionstring|secret|token|(master|account|access|secret|private|client)_?key)$" .name) -}}
-      {{- fail (printf "stateStore.metadata: %s is a credential. Give it as a secretKeyRef." .name) -}}
+      {{- fail (printf "%s.metadata: %s is a credential. Give it as a secretKeyRef." $name .name) -}}
     {{- end -}}
+  {{- end -}}
+{{- end -}}
+
+{{- range $appId, $worker := .Values.workers -}}
+  {{- if not $worker.image -}}
+    {{- fail (printf "workers.%s.image: build an image with your workflow app, push it, and name it here." $appId) -}}
+  {{- end -}}
+  {{- if eq $appId $.Release.Name -}}
+    {{- fail (printf "workers.%s has the name of the release. Choose another name for the release." $appId) -}}
+  {{- end -}}
+{{- end -}}
+{{- with .Values.workflowStore -}}
+  {{- if and .type (not $.Values.workers) -}}
+    {{- fail "workflowStore.type is set, but there are no workers to use the store." -}}
+  {{- end -}}
+  {{- if and .type (has .name (list $reaction.stateStore $reaction.binding)) -}}
+    {{- fail (printf "workflowStore.name: the Reaction uses the name %s already. Choose another." .name) -}}
   {{- end -}}
 {{- end -}}
 
