@@ -63,6 +63,26 @@ def test_the_reference_names_every_option_value_and_setting():
     assert [name for name in names if f"`{name}`" not in text] == []
 
 
+def test_the_function_app_on_the_deployment_page_is_the_one_that_init_writes():
+    assert (
+        (STARTER.parent / "project/function_app.py").read_text().endswith(block("docs/deploy.md", "python"))
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "fact"),
+    [
+        ("inputs", "--app-port 3001"),
+        ("inputs", "--dapr-sidecar-version"),
+        ("inputs", "Azure deletes a message after 7 days"),
+        ("guarantees", "On Dapr 1.17 and 1.18, a start that races"),
+        ("operations", "http://default-view-svc.drasi-system/"),
+    ],
+)
+def test_the_manual_says_what_other_services_demand(name, fact):
+    assert fact in " ".join(page(f"docs/{name}.md").split())
+
+
 def test_the_line_of_json_is_what_plan_prints():
     printed = cli("plan", STARTER / "reaction.yaml", STARTER / "changes.jsonl", "--json").stdout
     assert printed.startswith(block("docs/cli.md", "json"))

@@ -7,7 +7,7 @@ from infra.checks import image
 from infra.checks.chart import VARIANTS
 from infra.checks.cluster import api_server
 from infra.checks.documents import INFRA
-from infra.checks.programs import bicep, output
+from infra.checks.programs import CLI, attempt, bicep, output
 from tests.conftest import azurite, dapr, redis
 
 __all__ = ["azurite", "dapr", "redis"]
@@ -28,6 +28,19 @@ def cluster(tmp_path_factory):
 def images(tmp_path_factory):
     """Gives an image by the name of its Dockerfile."""
     return functools.cache(lambda name: image.build(name, tmp_path_factory.mktemp(name)))
+
+
+@pytest.fixture(scope="session")
+def project(tmp_path_factory):
+    """What `init --functions` writes."""
+    folder = tmp_path_factory.mktemp("project")
+    output(attempt(CLI, "init", "--functions", folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def project_images(project, tmp_path_factory):
+    return functools.cache(lambda name: image.build(name, tmp_path_factory.mktemp(name), project))
 
 
 @pytest.fixture(scope="session")

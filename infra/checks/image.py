@@ -6,26 +6,42 @@ import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from infra.checks.documents import INFRA
 from infra.checks.programs import attempt, output
 from tests.support.installs import ROOT, installed, worker_python
 
 
-def instructions(name):
-    lines = (INFRA / "docker" / f"{name}.Dockerfile").read_text().splitlines()
+def instructions(name, context=ROOT):
+    lines = (context / "infra" / "docker" / f"{name}.Dockerfile").read_text().splitlines()
     return [tuple(line.split(" ", 1)) for line in lines if line and not line.startswith("#")]
 
 
-def build_context():
-    """The paths that .dockerignore lets through. It leaves out everything else."""
-    rules = [line for line in (ROOT / ".dockerignore").read_text().splitlines() if not line.startswith("#")]
-    assert rules[0] == "*"
-    return {rule[1:] for rule in rules if rule.startswith("!")}
+def build_context(context=ROOT):
+    """The files that .dockerignore lets through. The last rule that matches a file or a folder above it decides."""
+    rules = [
+        line for line in (context / ".dockerignore").read_text().splitlines() if not line.startswith("#")
+    ]
+
+    def matches(rule, path):
+        pattern = rule.removeprefix("!").removeprefix("**/")
+        is_anchored = "**/" not in rule
+        return any(
+            each.match(pattern) and (not is_anchored or len(each.parts) == len(Path(pattern).parts))
+            for each in (path, *path.parents[:-1])
+        )
+
+    def files_in(folder):
+        for path in folder.iterdir():
+            relative = path.relative_to(context)
+            if next((rule for rule in reversed(rules) if matches(rule, relative)), "!").startswith("!"):
+                yield from files_in(path) if path.is_dir() else [relative]
+
+    return set(files_in(context))
 
 
 @dataclass
 class Image:
     root: Path
+    context: Path = ROOT
     settings: dict = field(default_factory=dict)
     """The last argument of each instruction that only describes the image, such as USER or CMD."""
     variables: dict = field(default_factory=dict)
@@ -59,18 +75,23 @@ class Image:
 
     def _copy(self, *paths):
         *sources, target = paths
-        self.path(target).mkdir(parents=True, exist_ok=True)
+        files = build_context(self.context)
         for source in sources:
-            assert source in build_context(), f".dockerignore keeps {source} from the build."
-            if (ROOT / source).is_dir():
-                ignore = shutil.ignore_patterns("__pycache__")
-                shutil.copytree(ROOT / source, self.path(target), ignore=ignore, dirs_exist_ok=True)
+            if source == ".":
+                copies = {file: file for file in files}
             else:
-                shutil.copy(ROOT / source, self.path(target))
+                copies = {file: file.name for file in files if Path("/", file).match(f"/{source}")}
+            assert copies or "*" in source, f".dockerignore keeps {source} from the build."
+            for file, name in copies.items():
+                (self.path(target) / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(self.context / file, self.path(target) / name)
 
 
-def build(name, folder):
-    """As in Docker, the steps up to the install of requirements.txt are cached until they or it change."""
+def build(name, folder, context=ROOT):
+    """As in Docker, the steps up to the install of requirements.txt are cached until they or it change.
+
+    A project's image takes those layers too, which saves it the downloads, and then carries out all its own steps.
+    """
     steps = instructions(name)
     split = 1 + next(index for index, step in enumerate(steps) if "-r requirements.txt" in step[1])
 
@@ -82,7 +103,9 @@ def build(name, folder):
     shutil.copytree(
         installed(f"image-{name}", first_layers, stamp), folder, symlinks=True, dirs_exist_ok=True
     )
-    image = Image(folder)
-    image.carry_out(steps[:split], cached=True)
-    image.carry_out(steps[split:])
+    image = Image(folder, context)
+    cached = split if context == ROOT else 0
+    steps = instructions(name, context)
+    image.carry_out(steps[:cached], cached=True)
+    image.carry_out(steps[cached:])
     return image

@@ -11,6 +11,8 @@ from infra.checks.cluster import CUSTOM_KINDS
 from infra.checks.documents import INFRA, by_name, code_blocks, commands, read
 from infra.checks.programs import attempt, output
 
+GIVEN = {"REGISTRY": "registry.example", "QUEUE_CONNECTION": "queue", "LEDGER_CONNECTION": "ledger"}
+
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_the_api_server_accepts_the_release_under_the_restricted_profile(cluster, rendered, variant):
@@ -50,16 +52,16 @@ def _owner():
 
 
 @pytest.fixture(scope="module")
-def walk_through(cluster):
-    """Runs, in one shell, each block of the page that needs only kubectl and helm. Returns its output."""
+def walk_through(cluster, project):
+    """The output of the page's blocks that need only kubectl and helm, run in one shell in a user's project."""
     cluster.create([_owner()])
     blocks = [
         block
         for block in code_blocks("sh")
         if all(re.match(r"(kubectl|helm) |[A-Z_]+=", command) for command in commands(block))
+        and "workers.yaml" not in block
     ]
-    given = {"REGISTRY": "registry.example", "QUEUE_CONNECTION": "queue", "LEDGER_CONNECTION": "ledger"}
-    return output(attempt("bash", "-euc", "\n".join(blocks), env=cluster.env | given))
+    return output(attempt("bash", "-euc", "\n".join(blocks), env=cluster.env | GIVEN, cwd=project))
 
 
 def _secret_references(value):
@@ -118,3 +120,14 @@ def test_the_charts_notes_open_the_owner_just_as_the_page_does(cluster, walk_thr
     cluster.create([_owner()])
     output(attempt("bash", "-euc", "\n".join(notes), env=cluster.env))
     assert cluster.get("deployment", "orders", "-n", "shop")["spec"]["template"] == before
+
+
+@pytest.mark.usefixtures("walk_through")
+def test_the_pages_command_for_workers_runs_the_owner_with_its_token(cluster, project):
+    (block,) = [block for block in code_blocks("sh") if "workers.yaml" in block]
+    (helm,) = [command for command in commands(block) if command.startswith("helm ")]
+    output(cluster.kubectl("delete", "deployment", "orders", "-n", "shop"))
+    notes = output(attempt("bash", "-euc", helm, env=cluster.env | GIVEN, cwd=project))
+    pod = cluster.get("deployment", "orders", "-n", "shop")["spec"]["template"]
+    assert pod["metadata"]["annotations"]["dapr.io/api-token-secret"] == "orders-dapr-token"
+    assert "kubectl" not in notes

@@ -41,6 +41,16 @@ def test_the_functions_host_listens_where_the_chart_probes(rendered, images):
     assert images("functions").variables["ASPNETCORE_URLS"] == f"http://+:{port}"
 
 
-def test_the_builder_is_sent_nothing_that_the_images_do_not_copy():
-    copies = [argument for name in IMAGES for step, argument in instructions(name) if step == "COPY"]
-    assert {source for argument in copies for source in argument.split()[:-1]} == build_context()
+@pytest.mark.parametrize("name", IMAGES)
+def test_the_image_of_a_users_project_has_its_code_and_the_command_line(project_images, name):
+    image = project_images(name)
+    assert "open-orders" in output(image.run("drasi-workflows", "check"))
+    assert image.path("function_app.py").exists()
+    assert not image.path("local.settings.json").exists()
+    assert image.settings["USER"] == dict(instructions(name))["USER"]
+
+
+def test_the_builder_is_sent_no_settings_tests_or_history():
+    sent = {file.parts[0] for file in build_context()}
+    assert {"shared", "handlers", "function_app.py"} <= sent
+    assert not {"local.settings.json", ".git", ".venv", "tests"} & sent

@@ -6,17 +6,19 @@ from drasi_workflows.local import wait_until
 from infra.checks import loopback
 from infra.checks.documents import code_blocks, read
 from infra.checks.programs import CLI, attempt, output
-from tests.support.installs import ROOT
 
 
 def test_the_starters_orders_go_from_the_queue_to_their_workflows(dapr, azurite, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    output(attempt(CLI, "init", "starter", cwd=tmp_path))
+    output(attempt(CLI, "init", "--functions", cwd=tmp_path))
     sidecar = dapr.sidecar("local-orders", [read("components/statestore.yaml")])
-    app = dapr.workflow_app(sidecar, [sys.executable, "starter/workflows.py"])
-    env = sidecar.env | {"DRASI_QUEUE_CONNECTION": azurite, "REACTION_CONFIG": str(ROOT / "reaction.yaml")}
+    app = dapr.workflow_app(sidecar, [sys.executable, "workflows.py"])
+    env = sidecar.env | {
+        "DRASI_QUEUE_CONNECTION": azurite,
+        "REACTION_CONFIG": str(tmp_path / "reaction.yaml"),
+    }
     consumer = dapr.run([CLI, "run", "--queue", "local-changes"], env)
-    (snippet,) = code_blocks("python")
+    (snippet,) = [block for block in code_blocks("python") if "QueueClient" in block]
     snippet = snippet.replace("UseDevelopmentStorage=true", azurite).replace("drasi-changes", "local-changes")
 
     output(attempt(sys.executable, "-", input=snippet, cwd=tmp_path))

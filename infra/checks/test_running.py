@@ -80,7 +80,7 @@ def start_sidecar(dapr, owner, cluster_secrets, tmp_path):
 
 def test_the_owners_sidecar_serves_the_binding_only_with_the_token(rendered, owner, start_sidecar):
     def start_through(sidecar, instance):
-        metadata = {"path": f"order/start?instanceID={instance}"}
+        metadata = {"path": f"FollowOrder/start?instanceID={instance}"}
         body = {"operation": "post", "metadata": metadata, "data": {"total": 1}}
         return loopback.call(sidecar.http_port, "/v1.0/bindings/order-workflows", body)
 
@@ -136,3 +136,22 @@ def test_the_native_reaction_drives_the_owners_workflows_from_drasis_topic(
         assert loopback.call(sidecar.http_port, f"/v1.0/publish/{name}/open-orders-results", event)[0] == 204
 
     owner.sees_an_order_through("b", publish)
+
+
+def test_the_worker_pod_runs_a_projects_workflow_on_the_charts_store(
+    rendered, project_images, dapr, cluster_secrets, tmp_path
+):
+    objects, image, token = rendered["workers"], project_images("slim"), secrets.token_hex(16)
+    given, port = cluster_secrets | {"orders-dapr-token": {"token": token}}, free_port()
+    components = loopback.components(objects, given, port, tmp_path)
+    # The other tests' owner has the app id `orders`. The store is scoped to both workers.
+    sidecar = dapr.sidecar("billing", components, token=token, http_port=port)
+    program, script = objects.one("Deployment", "orders")["spec"]["template"]["spec"]["containers"][0][
+        "command"
+    ]
+    pod = dapr.workflow_app(sidecar, [image.path("/usr/local/bin") / program, image.path(script)], image.env)
+    order = {"orderId": "c", "status": "shipped"}
+    path = "/v1.0/workflows/dapr/FollowOrder/start?instanceID=order-c"
+    assert loopback.call(port, path, order, token)[0] == 202
+    wait_until(lambda: loopback.workflow(sidecar, "order-c")["runtimeStatus"] == "COMPLETED", "the workflow")
+    assert "order-c is now" in pod.log.read_text()

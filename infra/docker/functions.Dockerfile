@@ -1,14 +1,12 @@
-# The function app on Microsoft's Functions host. Build it from the repository's root.
+# The function app on Microsoft's Functions host. Build it from the folder of function_app.py.
 FROM mcr.microsoft.com/azure-functions/python:4-python3.13
 
 WORKDIR /home/site/wwwroot
-COPY requirements.txt ./
+COPY requirements.txt *.whl ./
 # Where Azure puts an app's packages. There the worker keeps our gRPC and protobuf apart from its own.
 RUN python -m pip install --no-cache-dir --target .python_packages/lib/site-packages -r requirements.txt
 
-COPY function_app.py host.json ./
-COPY handlers handlers
-COPY shared shared
+COPY . ./
 COPY infra/docker/drasi-workflows /usr/local/bin/
 
 # The host writes keys and logs to these folders. The code stays root's.

@@ -5,8 +5,7 @@ WORKDIR /opt/drasi-workflows
 COPY requirements.txt ./
 RUN python -m pip install --no-cache-dir -r requirements.txt
 
-COPY pyproject.toml README.md LICENSE ./
-COPY shared shared
+COPY . ./
 RUN python -m pip install --no-cache-dir --no-deps .
 
 USER 65532:65532
