@@ -40,6 +40,9 @@ spec:
       DeleteGrace:
         type: string
         description: How long a delete waits for its row to come back.
+      WaitForEnd:
+        type: string
+        description: How long a start or a terminate waits for the row's old run, such as 10m.
       IgnoreBefore:
         type: string
         description: An RFC 3339 time. Earlier changes are skipped, as when a new reaction gets a query's history.
