@@ -227,3 +227,16 @@ async def test_a_change_that_more_have_overtaken_than_its_record_remembers_is_pa
     await bench.deliver(add, *rest)
     await bench.one_by_one(to_1, to_0, rest[0])
     assert (bench.causes, len(await bench.parked())) == (["late", "late", "duplicate"], 2)
+
+
+@in_virtual_time
+async def test_the_time_that_a_change_spent_in_an_outage_is_no_part_of_its_wait():
+    bench, (add, to_1, to_0, to_2) = await warm(), values(0, 1, 0, 2)
+    await bench.deliver(add)
+    bench.state.down = True
+    waiting = asyncio.create_task(bench.deliver(to_2, transport=FUNCTIONS_QUEUE))
+    await asyncio.sleep(900)
+    bench.state.down = False
+    # A host that has gone since had handed these back for five minutes.
+    await asyncio.gather(waiting, after(300, bench.deliver(to_1, to_0, transport=FUNCTIONS_QUEUE)))
+    assert bench.seen == [[0, 1, 0, 2]]

@@ -5,6 +5,7 @@ from collections import Counter, deque
 from dataclasses import dataclass
 
 from drasi_workflows.errors import RetryLater, Unavailable
+from drasi_workflows.functions.own_queue import longer_pause_seconds
 from drasi_workflows.runtime.redelivery import pause_seconds
 from tests.simulation.source import Message
 
@@ -121,7 +122,7 @@ class Broker:
             UNAVAILABLE if isinstance(error, Unavailable) else HANDED_BACK if error else ACKNOWLEDGED
         )
         world.note(replica, delivery.answer, copy.message, f"({error})" if error else "")
-        held, hidden = self._pauses(error, copy.deliveries) if error else (0, 0)
+        held, hidden = self._pauses(error, copy) if error else (0, 0)
         if held:
             await asyncio.sleep(held)
         del self._in_hand[replica][copy]
@@ -137,12 +138,16 @@ class Broker:
                 self.is_empty.set()
         self.deliver()
 
-    def _pauses(self, error, deliveries):
+    def _pauses(self, error, copy):
         """How long a message that is handed back keeps its place in the replica, and then stays hidden."""
-        name = self._scenario.transport_name
+        name, deliveries = self._scenario.transport_name, copy.deliveries
         if name == "SERVICE_BUS":
             doublings = min(deliveries - 1, 10) if isinstance(error, Unavailable) else 0
             return min(_FUNCTIONS_PAUSE_SECONDS * 2**doublings, _LONGEST_SERVICE_BUS_HOLD_SECONDS), 0
-        if name in ("FUNCTIONS_QUEUE", "FUNCTIONS_HTTP"):
+        if name == "FUNCTIONS_QUEUE":
+            age, has_failed = self._world.now() - copy.message.seconds, isinstance(error, Unavailable)
+            longer = longer_pause_seconds(deliveries, age_seconds=age, has_failed=has_failed)
+            return 0, longer or _FUNCTIONS_PAUSE_SECONDS
+        if name == "FUNCTIONS_HTTP":
             return 0, _FUNCTIONS_PAUSE_SECONDS
         return 0, pause_seconds(error, deliveries)

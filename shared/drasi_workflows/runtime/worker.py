@@ -285,7 +285,8 @@ class Worker:
             each for each in mailbox.deliveries.values() if each.first_seen_at + stay <= self._decided_at
         ]
         for delivery in tired:
-            self._waits.for_earlier_change.start(delivery.change.id, delivery.first_seen_at)
+            since = max(delivery.first_seen_at, self._services.outage.calm_until)
+            self._waits.for_earlier_change.start(delivery.change.id, since)
         mailbox.hand_back(RetryLater(_WAITING_FOR[obstacle]), tired)
         return min((each.first_seen_at + stay for each in mailbox.deliveries.values()), default=None)
 
