@@ -66,6 +66,8 @@ class InboxStatus:
     """If not, the workflow is no kit workflow, or has not begun."""
     unread: Mapping[str, int] = field(default_factory=dict)
     """Only in a final status: by name, how many messages the workflow got and never read."""
+    held: str | None = None
+    """Why the deployed code does not fit the history. Such a status says nothing else."""
 
     @property
     def is_full(self) -> bool:
@@ -82,6 +84,10 @@ class InboxStatus:
         return [id for id in ids if id not in received and digest(id) not in digests]
 
 
+def held_status(cause: str) -> str:
+    return json.dumps({STATUS_FIELD: {"phase": "open", "queued": 0, "held": cause}})
+
+
 def read_status(custom_status: str | None) -> InboxStatus:
     """A workflow that publishes no status of ours counts as open and empty."""
     try:
@@ -95,6 +101,7 @@ def read_status(custom_status: str | None) -> InboxStatus:
             received_digests=ours.get("digests", ""),
             is_published=True,
             unread=ours.get("unread", {}),
+            held=ours.get("held"),
         )
     except (ValueError, LookupError, TypeError):
         return InboxStatus()

@@ -8,8 +8,7 @@ import urllib.request
 import pytest
 
 from drasi_workflows.config import Route
-from drasi_workflows.dapr.api import InstanceMissing
-from drasi_workflows.errors import Unusable
+from drasi_workflows.dapr.api import InstanceMissing, InstanceStalled
 from drasi_workflows.local import build_program, sqlite_store, wait_until
 from tests.support import servers
 from tests.support.installs import DAPRD_VERSIONS
@@ -166,7 +165,7 @@ async def test_the_raise_that_crosses_the_size_limit_is_accepted_and_its_update_
         engine.terminate(instance, b"1"),
         engine.start("Once", instance, b"0"),
     ):
-        with pytest.raises(Unusable, match="stalled"):
+        with pytest.raises(InstanceStalled):
             await call
     assert post(follower.stack.sidecar, f"/workflows/dapr/{instance}/purge") == 500
     assert (await follower.status_once()).state == "STALLED"

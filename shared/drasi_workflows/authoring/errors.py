@@ -13,7 +13,7 @@ from drasi_workflows.errors import DrasiWorkflowsError
 _LOGGED_FRAMES = 10
 
 Outcome = Literal[
-    "running", "completed", "cancelled", "timed_out", "failed", "terminated", "stalled", "missing"
+    "running", "completed", "cancelled", "timed_out", "failed", "terminated", "held", "stalled", "missing"
 ]
 
 

@@ -7,7 +7,8 @@ from typing import Literal, Protocol
 
 import msgspec
 
-from drasi_workflows.errors import DrasiWorkflowsError, Unavailable
+from drasi_workflows.envelope import read_status
+from drasi_workflows.errors import DrasiWorkflowsError, RetryLater, Unavailable
 
 STALLED_REASON = "instance stalled: it has outgrown Dapr's size limit and takes nothing"
 _FINISHED = frozenset({"COMPLETED", "FAILED", "TERMINATED", "CANCELED"})
@@ -24,13 +25,17 @@ class InstanceMissing(DrasiWorkflowsError):
     """A raise or a terminate found no such instance."""
 
 
+class InstanceStalled(RetryLater):
+    """Dapr refused a call for a STALLED or a HELD instance. Only the status tells which, so read it again."""
+
+
 class AccessDenied(Unavailable):
     """Dapr did not accept the API token."""
 
 
 class Status(msgspec.Struct, gc=False):
     state: str
-    """PENDING, RUNNING, SUSPENDED, STALLED, COMPLETED, FAILED or TERMINATED."""
+    """PENDING, RUNNING, SUSPENDED, HELD, STALLED, COMPLETED, FAILED or TERMINATED."""
     created_at: str = ""
     """Tells one finished run from the next. It is no guide while the instance runs."""
     custom_status: str | None = None
@@ -38,6 +43,11 @@ class Status(msgspec.Struct, gc=False):
     failure_message: str | None = None
     updated_at: str = ""
     """Dapr's time of the instance's last update."""
+
+    def __post_init__(self) -> None:
+        # Dapr has one word for an instance that has outgrown it, and for one that waits for a rollback.
+        if self.state == "STALLED" and read_status(self.custom_status).held:
+            self.state = "HELD"
 
     @property
     def finished(self) -> bool:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from drasi_workflows.dapr.api import STALLED_REASON, InstanceExists, InstanceMissing
+from drasi_workflows.dapr.api import InstanceExists, InstanceMissing, InstanceStalled
 from drasi_workflows.errors import Unavailable, Unclear, Unusable
 
 _MISSING = (b"ERR_INSTANCE_ID_NOT_FOUND", b"no such instance exists")
@@ -35,7 +35,7 @@ class Failure(NamedTuple):
             if self._says(b"already exists"):
                 return InstanceExists()
             if self._says(b"is stalled"):
-                return Unusable(STALLED_REASON)
+                return InstanceStalled(f"Dapr would not {doing}: the instance is stalled or held.")
             if self.http_status == 413 or self._says(*_REFUSED):
                 return Unusable(
                     f"refused by Dapr: it would not {doing} ({self.code}). Is the payload too large?"

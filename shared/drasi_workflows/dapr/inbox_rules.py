@@ -19,6 +19,8 @@ def reads_inbox(status: Status) -> bool:
 
 def must_wait(status: Status, envelopes: Sequence[Envelope]) -> bool:
     """For an instance that is not finished: whether these envelopes must not be raised yet."""
+    if status.state == "HELD":
+        return True
     inbox = read_status(status.custom_status)
     # A paused instance takes events without counting them, so nothing else would hold its senders back.
     is_paused = status.state == "SUSPENDED"
@@ -48,6 +50,9 @@ def unread_after_raise(status: Status | None, envelopes: Sequence[Envelope]) -> 
     ids = [envelope["id"] for envelope in envelopes]
     if status is None or status.state == "STALLED":
         return ids
+    if status.state == "HELD":
+        # Dapr keeps the raise, but the status does not say which names the workflow had closed.
+        return None
     inbox = read_status(status.custom_status)
     if status.finished and inbox.received is not None:
         return inbox.not_received(ids)

@@ -11,7 +11,7 @@ from dapr.ext.workflow import DaprWorkflowClient
 
 from drasi_workflows.authoring.client.description import Description, describe
 from drasi_workflows.authoring.replay.tasks import checked_id
-from drasi_workflows.dapr.api import AccessDenied, InstanceMissing, StatusWithOutput
+from drasi_workflows.dapr.api import AccessDenied, InstanceMissing, InstanceStalled, StatusWithOutput
 from drasi_workflows.dapr.grpc_engine import GrpcEngine
 from drasi_workflows.dapr.sdk import BlockingStub
 from drasi_workflows.errors import Unavailable, Unclear, Unusable
@@ -104,7 +104,7 @@ class PatientEngine:
         """It is never repeated, since Dapr runs a finished id again."""
         try:
             await self._engine().start(workflow, checked_id(instance), payload)
-        except (Unavailable, Unusable) as error:
+        except (Unavailable, InstanceStalled, Unusable) as error:
             raise Unclear(
                 f"The start of {instance!r} got no definite answer. {error} Check that the workflow app "
                 "is running, then start it again with the same request_id."
@@ -137,7 +137,7 @@ class PatientEngine:
             await asyncio.sleep(pause)
             try:
                 return await call(self._engine())
-            except (AccessDenied, Unusable) as error:
+            except (AccessDenied, InstanceStalled, Unusable) as error:
                 raise Unavailable(str(error)) from _dapr_error(error)
             except Unavailable as error:
                 last = error

@@ -43,6 +43,11 @@ async def await_room(
         status = await engine.status(instance_id)
         if status is None or status.finished or not inbox.must_wait(status, envelopes):
             return status
+    if status and status.state == "HELD":
+        raise Unavailable(
+            f"Instance {instance_id!r} is held, and takes nothing. {describe(instance_id, status).error} "
+            "Roll the deploy back, then try again."
+        )
     raise Unavailable(
         f"Instance {instance_id!r} had no room for {engine.deadline.seconds:g} s. Try again later. If it lasts, "
         "check that it is not paused or closing, reads every name it is sent, and continues as new."

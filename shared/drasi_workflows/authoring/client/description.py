@@ -13,7 +13,10 @@ _ENDS: dict[str, Outcome] = {"COMPLETED": "completed", "FAILED": "failed"}
 
 @dataclass(frozen=True, slots=True)
 class Description:
-    """What `client.describe` gives. A `stalled` instance has not ended, but Dapr no longer runs it."""
+    """What `client.describe` gives. A `stalled` instance has not ended, but Dapr no longer runs it.
+
+    A `held` one goes on once the deployed code fits its history again. `error` says where it does not.
+    """
 
     instance_id: str
     outcome: Outcome
@@ -29,8 +32,8 @@ class Description:
 
     @property
     def is_running(self) -> bool:
-        """Also while it is pending or paused."""
-        return self.outcome == "running"
+        """Also while it is pending, paused or held."""
+        return self.outcome in ("running", "held")
 
     @property
     def run_id(self) -> str | None:
@@ -68,11 +71,12 @@ def describe(instance_id: str, status: StatusWithOutput | None) -> Description:
         return Description(instance_id, "missing")
     published, user_status = _custom_status(status)
     has_failure = status.failure_type or status.failure_message
+    held = published["held"] if status.state == "HELD" else None
     return Description(
         instance_id,
         outcome=_outcome(status, published),
         result=json.loads(status.output or "null") if status.state == "COMPLETED" else None,
-        error=f"{status.failure_type or ''}: {status.failure_message or ''}" if has_failure else None,
+        error=f"{status.failure_type or ''}: {status.failure_message or ''}" if has_failure else held,
         status=user_status,
         inbox=read_status(status.custom_status),
         is_pending=status.state == "PENDING",
@@ -91,6 +95,8 @@ def _outcome(status: Status, published: dict[str, Any]) -> Outcome:
         return outcome
     if status.state == "STALLED":
         return "stalled"
+    if status.state == "HELD":
+        return "held"
     return "terminated" if status.finished else "running"
 
 

@@ -39,7 +39,7 @@ async def start(
         if found.is_running and reuse == "terminate_running":
             await engine.terminate(instance_id, None)
             continue
-        is_free = found.outcome not in ("running", "stalled") and reuse != "never"
+        is_free = found.outcome not in ("running", "held", "stalled") and reuse != "never"
         if found.outcome == "missing" or (
             is_free and (reuse, found.outcome) != ("after_failure", "completed")
         ):
