@@ -1,13 +1,12 @@
 import json
-import logging
 
 import pytest
 from dapr.ext.workflow import WorkflowRuntime
 from dapr.ext.workflow._durabletask.internal.protos import HistoryEvent
-from dapr.ext.workflow._durabletask.worker import _OrchestrationExecutor
 from google.protobuf.json_format import ParseDict
 
-from drasi_workflows.authoring import Workflows, snapshot
+from drasi_workflows.authoring import Workflows, sdk, snapshot
+from drasi_workflows.authoring.hosting.holding import HoldingTurn
 from drasi_workflows.errors import DrasiWorkflowsError
 from tests.authoring import recorded
 
@@ -18,13 +17,10 @@ MENDED = recorded.HISTORIES / "0.2.0-mended-since.jsonl"
 def answer_to():
     runtime = WorkflowRuntime()
     recorded.register(Workflows(runtime))
-    registry = runtime._WorkflowRuntime__worker._registry
 
-    def answer_to(instance, old, new):
+    def answer_to(instance, old, new, turn=HoldingTurn):
         old, new = ([ParseDict(event, HistoryEvent()) for event in events] for events in (old, new))
-        return recorded.answer(
-            _OrchestrationExecutor(registry, logging.getLogger()).execute(instance, old, new)
-        )
+        return recorded.answer(turn.of(runtime).execute(instance, old, new))
 
     return answer_to
 
@@ -46,7 +42,7 @@ def test_every_recorded_turn_gets_the_same_answer_today(file, answer_to):
 def test_a_run_that_began_before_a_fault_was_mended_replays_as_it_happened(answer_to):
     for turn in turns(MENDED):
         past = turn["old"] + turn["new"]
-        assert answer_to(turn["instance"], past, [{"workflowStarted": {}}]) == turn["answer"]
+        assert answer_to(turn["instance"], past, [{"workflowStarted": {}}], sdk.Turn) == turn["answer"]
 
 
 def test_a_snapshot_of_a_later_format_is_refused_with_advice():

@@ -85,6 +85,7 @@ def test_an_instance_that_is_gone_has_read_only_what_its_final_status_lists():
         ([CHANGED], [Status("COMPLETED")], []),
         ([CHANGED], [Unavailable("down"), ENDING, None], ["changed"]),
         ([CHANGED], [status("STALLED")], ["changed"]),
+        ([CHANGED], [status("HELD"), None], ["changed"]),
     ],
 )
 @in_virtual_time

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
+from drasi_workflows.authoring.hosting.holding import patches_of
 from drasi_workflows.dapr.sdk import messages
 from drasi_workflows.testing import determinism
 from drasi_workflows.testing.timeline import Timeline
@@ -81,7 +82,7 @@ class Engine:
         started = Event(workflowStarted={}, timestamp=run.updated_at)
         new = [started, *_take_batch(run.inbox)]
         turn = self._worker.take_turn(run.id, run.history, new)
-        started.workflowStarted.version.patches.extend(turn.patches or ())
+        started.workflowStarted.version.patches.extend(turn.patches[len(patches_of(run.history)) :])
         if turn.version_name:
             started.workflowStarted.version.name = turn.version_name
         run.history += new

@@ -1,19 +1,16 @@
 """The workflow app's side: runs a turn or an activity through the SDK's own executors, which are private."""
 
-import logging
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 from dapr.ext.workflow import DaprWorkflowClient, WorkflowRuntime
 from dapr.ext.workflow._durabletask.internal.helpers import new_failure_details
-from dapr.ext.workflow._durabletask.worker import _ActivityExecutor, _OrchestrationExecutor
+from dapr.ext.workflow._durabletask.worker import _ActivityExecutor
 
 from drasi_workflows.authoring import sdk
 from drasi_workflows.authoring.client.connection import blocking
 from drasi_workflows.dapr.sdk import messages
-
-_QUIET = logging.Logger("sandbox", logging.ERROR)
 
 
 class Hold:
@@ -40,14 +37,14 @@ class Worker:
     def __init__(self, runtime: WorkflowRuntime) -> None:
         self.replacements: dict[str, Callable[[Any, Any], Any]] = {}
         self.holds: dict[str, Hold] = {}
-        self._registry = vars(runtime)["_WorkflowRuntime__worker"]._registry
+        self._runtime = runtime
+        self._registry = sdk.registry_of(runtime)
 
     def has_activity(self, name: str) -> bool:
         return name in self._registry.activities
 
     def take_turn(self, instance_id: str, old: Sequence[Any], new: Sequence[Any]) -> Any:
-        """Gives its `actions`, `encoded_custom_status`, `patches` and `version_name`."""
-        return _OrchestrationExecutor(self._registry, _QUIET).execute(instance_id, old, new)
+        return sdk.Turn.of(self._runtime).execute(instance_id, old, new)
 
     def start_activity(self, instance_id: str, scheduled: Any, report: Callable[[Any], None]) -> None:
         """Reports the event that ends it."""
@@ -61,7 +58,7 @@ class Worker:
         task, number = scheduled.taskScheduled, scheduled.eventId
         function = self.replacements.get(task.name) or self._registry.get_activity(task.name)
         arguments = (function, instance_id, task.name, number, task.input.value, task.taskExecutionId)
-        executor = _ActivityExecutor(_QUIET)
+        executor = _ActivityExecutor(sdk.QUIET)
         try:
             output = (
                 blocking(executor.execute_async(*arguments))

@@ -15,6 +15,7 @@ from drasi_workflows.authoring.client.client import Client
 from drasi_workflows.authoring.client.connection import blocking
 from drasi_workflows.authoring.hosting.activities import converting
 from drasi_workflows.authoring.hosting.forgotten import refuse_forgotten_calls
+from drasi_workflows.authoring.hosting.holding import HoldingTurn
 from drasi_workflows.authoring.hosting.services import Services
 from drasi_workflows.authoring.hosting.subscriber import Routing, Subscriber
 from drasi_workflows.authoring.machines.interpreter import MachineBody
@@ -63,6 +64,7 @@ class Workflows:
         self._subscribers: dict[Topic, Subscriber] = {}
         self._services = Services(client, dapr, state_store)
         self._services.register(runtime)
+        HoldingTurn.serve(runtime)
 
     @property
     def client(self) -> Client:

@@ -146,6 +146,7 @@ class Lifecycle:
             )
         if failure:
             run.warn("failed: %s", for_log(failure))
+            sdk.note_failure(run.context, for_log(failure))
         tasks_when_ending = sdk.last_task_number(run.context)
         if failure or self._outcome == "cancelled":
             yield from self._parts.children.cancel(self._reason)
