@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from drasi_workflows.cli import check, demo, dev, explain, forget, init, parked, plan, reconcile, run
+from drasi_workflows.cli import check, demo, dev, explain, forget, init, parked, plan, reconcile, replay, run
 from drasi_workflows.cli.common import ExitCode
 from drasi_workflows.errors import DrasiWorkflowsError, RetryLater
 
@@ -22,7 +22,7 @@ app = typer.Typer(
 for command in (demo.demo, init.init, check.check, plan.plan):
     app.command()(command)
 app.command(context_settings={"ignore_unknown_options": True})(dev.dev)
-for operation in (run.run, explain.explain, reconcile.reconcile, forget.forget):
+for operation in (run.run, explain.explain, reconcile.reconcile, forget.forget, replay.replay):
     app.command()(operation)
 app.add_typer(parked.app, name="parked")
 

@@ -12,6 +12,8 @@ from drasi_workflows.errors import InputError
 from drasi_workflows.text import quoted, suggestion
 
 if TYPE_CHECKING:
+    from rich.progress import Progress
+
     from drasi_workflows.config import Config, Query
     from drasi_workflows.runtime.reaction import Reaction
 
@@ -20,7 +22,7 @@ T = TypeVar("T")
 
 class ExitCode(IntEnum):
     DONE = 0
-    PARKED = 1
+    PARKED = WOULD_BREAK = 1
     BAD_INPUT = 2
     UNREACHABLE = 3
 
@@ -80,6 +82,15 @@ def find_query(config: "Config", id: str) -> "Query":
         hint = suggestion(id, config.queries) or f" It has: {', '.join(list(config.queries)[:20])}."
         raise InputError(f"{config.source} has no query {quoted(id)}.{hint}")
     return config.queries[id]
+
+
+def progress_bar() -> "Progress":
+    """On standard error, and only if that is a terminal."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    return Progress(console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal)
 
 
 def with_ledger(config: "Config", work: Callable[["Reaction"], Awaitable[T]]) -> T:

@@ -12,6 +12,7 @@ from drasi_workflows.cli.common import (
     QueryArgument,
     find_query,
     load_config,
+    progress_bar,
     with_ledger,
 )
 
@@ -54,9 +55,6 @@ def reconcile(
     json: JsonOption = False,
 ) -> None:
     """Find rows whose changes were missed. It only shows a plan unless told to act."""
-    from rich.console import Console
-    from rich.progress import Progress
-
     from drasi_workflows.cli.output import Table, print_json, tally
     from drasi_workflows.operations.reconcile import Reconciler, Remedies
     from drasi_workflows.operations.result_set import read_result_set
@@ -66,10 +64,7 @@ def reconcile(
     states, outcomes, shown = Counter[str](), Counter[str](), list[tuple[str, str, str]]()
 
     async def work(reaction: "Reaction") -> None:
-        console = Console(stderr=True)
-        with Progress(
-            console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
-        ) as progress:
+        with progress_bar() as progress:
             bar = progress.add_task("Reconciling", total=None)
 
             def report(finding: "Finding") -> None:
