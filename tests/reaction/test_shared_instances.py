@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import random
 from collections import Counter
 from contextlib import suppress
 
@@ -10,6 +11,7 @@ import pytest
 from drasi_workflows import RetryLater
 from drasi_workflows.core import commands
 from drasi_workflows.core.record import Snapshot
+from drasi_workflows.errors import Unavailable, Unusable
 from drasi_workflows.operations.retry import retry
 from drasi_workflows.runtime import redelivery
 from tests.support.fakes import FakeConnection, FakeEngine
@@ -200,6 +202,170 @@ async def test_two_queries_that_each_signal_the_others_instance_do_not_wait_for_
     assert await bench.deliver(*bodies) < 3
     assert sorted(bench.seen, key=str) == [["paid", 0], [0, "paid"]]
     assert calls_of(bench) == calls(planned(written, *bodies))
+
+
+def order(number, at_ms, before, after, query="orders"):
+    return packed(number, before, after, query=query, time_ms=EPOCH_MS + at_ms)
+
+
+def two_starters(**options):
+    written = document(**options)
+    written["spec"]["queries"]["payments"] = written["spec"]["queries"]["orders"]
+    return written
+
+
+def slow_bench(written, kit=True):
+    return Bench(written, FakeConnection(engine=FakeEngine(kit=kit, cancel_seconds=2)))
+
+
+def is_working(run):
+    return run.state == "RUNNING" and not run.is_paused and not run.got_old_result
+
+
+@pytest.mark.parametrize("action", ["TerminateWorkflow", "CancelWorkflow", RAISE | {"EventName": "Left"}])
+@pytest.mark.parametrize("seconds", [0, 1, 100])
+@in_virtual_time
+async def test_a_row_that_moves_to_another_starting_query_gets_a_new_run(action, seconds):
+    written, busy = two_starters(DeletedAction=action), row(1, 0, busy=5)
+    bench, (add, delete), enter = (
+        slow_bench(written),
+        history(busy, None),
+        order(1, 30, None, V[1], "payments"),
+    )
+    await bench.deliver(add)
+    await asyncio.gather(bench.deliver(delete), later(seconds, bench.deliver(enter)))
+    old, new = bench.engine.runs
+    assert old.ended_by and is_working(new) and (new.instance, new.seen) == (old.instance, [V[1]])
+    assert calls_of(bench) == calls(planned(written, add, delete, enter))
+
+
+@pytest.mark.parametrize("action", ["TerminateWorkflow", "CancelWorkflow"])
+@pytest.mark.parametrize("direction", [1, -1])
+@in_virtual_time
+async def test_a_return_does_not_overtake_an_earlier_ending(action, direction):
+    written = two_queries(orders={"DeletedAction": None}, AddedAction=action)
+    bench, (add, *rest) = slow_bench(written), history(V[0], None, V[1])
+    await bench.deliver(add)
+    await bench.deliver(*[payment(20), *rest][::direction])
+    assert bench.seen == [[0], [1]] and is_working(bench.engine.runs[1])
+    assert calls_of(bench) == calls(planned(written, add, payment(20), *rest))
+
+
+@pytest.mark.parametrize("action", ["TerminateWorkflow", "CancelWorkflow"])
+@pytest.mark.parametrize("on_delete", [None, "TerminateWorkflow"])
+@in_virtual_time
+async def test_an_ending_that_arrives_after_a_return_leaves_its_run_alone(action, on_delete):
+    bench = kit_bench(two_queries(orders={"DeletedAction": on_delete}, AddedAction=action))
+    await bench.one_by_one(*history(V[0], None, V[1]), payment(15))
+    assert is_working(bench.engine.runs[-1]) and bench.causes[-1] == "no instance"
+
+
+@in_virtual_time
+async def test_a_waiting_terminate_spares_a_later_stay_on_another_replica_too():
+    written = two_queries(AddedAction="TerminateWorkflow")
+    one = Bench(written)
+    with pytest.raises(RetryLater):
+        await one.reaction.handle(payment(0), transport=redelivery.FUNCTIONS_QUEUE)
+    await asyncio.sleep(120)
+    await Bench(written, one.connection).one_by_one(order(1, 120_000, None, V[0]), payment(0))
+    assert is_working(*one.engine.runs)
+
+
+@in_virtual_time
+async def test_a_terminate_that_has_paused_its_run_goes_through_with_it():
+    written = two_queries(orders={"DeletedAction": None}, AddedAction="TerminateWorkflow")
+    bench, busy = Bench(written), row(1, 0, busy=60)
+    await asyncio.gather(
+        bench.deliver(payment(11)),
+        later(0.5, bench.deliver(order(1, 10, None, busy))),
+        later(40, bench.deliver(order(2, 35_000, busy, None), order(3, 40_000, None, V[1]))),
+    )
+    assert bench.seen == [[0], [1]] and is_working(bench.engine.runs[1])
+
+
+@pytest.mark.parametrize("kit", [True, False])
+@in_virtual_time
+async def test_an_earlier_event_that_meets_the_pause_goes_to_the_next_run(kit):
+    bench, (add, *rest) = slow_bench(two_queries(), kit), history(row(1, 0, busy=5), None, V[1])
+    await bench.deliver(add)
+    seconds = await asyncio.gather(bench.deliver(*rest), later(0.5, bench.deliver(payment(15))))
+    assert bench.seen == [[0], [1, "paid"]] and max(seconds) < 15
+
+
+@pytest.mark.parametrize(("error", "seconds"), [(Unavailable, 130), (Unusable, 1)])
+@in_virtual_time
+async def test_a_history_that_cannot_be_read_leads_to_a_suffix(error, seconds):
+    bench, (add, *rest) = Bench(document(WaitForEnd="1m")), history(V[0], None, V[1])
+
+    async def fail(instance):
+        raise error("no history")
+
+    await bench.deliver(add)
+    bench.engine.open_work = fail
+    assert await bench.one_by_one(*rest) < seconds
+    old, new = bench.engine.runs
+    assert old.state == "TERMINATED" and is_working(new) and new.instance.startswith("test-1-r1-")
+
+
+@in_virtual_time
+async def test_the_history_of_a_long_activity_is_read_ever_more_rarely():
+    bench = Bench(document())
+    assert 300 <= await bench.one_by_one(*history(row(1, 0, busy=300), None)) < 320
+    assert bench.engine.calls["history"] < 60
+
+
+@in_virtual_time
+async def test_a_wait_for_another_query_leaves_a_terminate_all_its_time_for_activities():
+    written = two_queries(AddedAction="TerminateWorkflow", WaitForEnd="1m")
+    bench, (add, update) = Bench(written), history(row(1, 0, busy=40), V[1])
+    raise_event = bench.engine.raise_event
+
+    async def fail(*arguments):
+        raise Unavailable("down")
+
+    async def mend():
+        bench.engine.raise_event, bench.engine.runs[0].busy_until = raise_event, 90
+
+    await bench.deliver(add)
+    bench.engine.raise_event = fail
+    await asyncio.gather(bench.deliver(update), later(1, bench.deliver(payment(30))), later(50, mend()))
+    (run,) = bench.engine.runs
+    assert (run.state, run.left_work_open) == ("TERMINATED", False)
+
+
+@pytest.mark.parametrize("seed", range(60))
+@in_virtual_time
+async def test_a_present_row_has_a_workflow_unless_it_was_ended_later(seed):
+    chance, endings = random.Random(seed), ["TerminateWorkflow", "CancelWorkflow"]
+    on_delete, other = chance.choice([None, *endings]), chance.choice([*endings, "starts too"])
+    if other == "starts too":
+        written = two_starters(DeletedAction=on_delete)
+    else:
+        written = two_queries(orders={"DeletedAction": on_delete}, AddedAction=other)
+    rows, numbers, bodies, must_run = {"orders": None, "payments": None}, Counter(), [], False
+    for index in range(chance.randint(3, 8)):
+        query = chance.choice(list(rows)) if index else "orders"
+        before = rows[query]
+        rows[query] = None if before else row(1, index, busy=chance.choice([0, 5]))
+        numbers[query] += 1
+        bodies.append(order(numbers[query], 10 * index + 10, before, rows[query], query))
+        if query == "orders" or other == "starts too":
+            must_run = not before or (must_run and not on_delete and any(rows.values()))
+            must_run &= other == "starts too" or not before
+        elif not before:
+            must_run = False
+    one = slow_bench(written)
+    replicas = [one, Bench(written, one.connection)]
+    spread = chance.choice([0, 0.1, 3, 10])
+    chance.shuffle(bodies)
+    await asyncio.gather(
+        *(later(chance.uniform(0, spread), chance.choice(replicas).deliver(body)) for body in bodies)
+    )
+    await asyncio.sleep(10)
+    assert not any(
+        run.got_old_result or (run.is_paused and run.state == "RUNNING") for run in one.engine.runs
+    )
+    assert not must_run or any(map(is_working, one.engine.runs)) or await one.parked()
 
 
 def test_the_manuals_example_starts_and_then_raises():

@@ -5,7 +5,7 @@ from itertools import islice, takewhile
 from typing import Literal
 
 from drasi_workflows.core.signals import Found, Refused
-from drasi_workflows.core.steps import Call, Cancel, Raise, Skip, Start, Step
+from drasi_workflows.core.steps import Call, Cancel, Raise, Skip, Start, Step, Terminate
 from drasi_workflows.dapr.api import Status
 from drasi_workflows.dapr.inbox_rules import never_read, reads_inbox
 from drasi_workflows.envelope import MAX_BATCH, read_status
@@ -45,7 +45,9 @@ def _judge_start(step: Start, status: Status | None) -> Verdict:
     if step.if_running == "Wait":
         # An operator who retries it is told at once.
         return Found(status) if step.attempt else "wait for end"
-    return "wait for end" if step.if_running == "Update" and _may_be_ending(step, status) else Found(status)
+    is_shared = step.shared_prefix is not None
+    takes_over = step.if_running == "Update" or (is_shared and step.if_running == "UseExisting")
+    return "wait for end" if takes_over and _may_be_ending(step, status) else Found(status)
 
 
 def _may_be_ending(step: Start, status: Status) -> bool:
@@ -53,6 +55,16 @@ def _may_be_ending(step: Start, status: Status) -> bool:
     inbox = read_status(status.custom_status)
     events = ["", *(each.event or "" for each in step.instead if isinstance(each, Raise))]
     return status.state == "SUSPENDED" or any(map(inbox.has_closed, events))
+
+
+def is_halting(step: Call, status: Status | None) -> bool:
+    """A terminate whose run is paused must go through with it: nobody else would end the pause."""
+    return isinstance(step, Terminate) and status is not None and status.state == "SUSPENDED"
+
+
+def meets_pause(step: Call, status: Status) -> bool:
+    """Whether another query may be terminating the run, which would then never see this event."""
+    return type(step) is Raise and step.shared_prefix is not None and status.state == "SUSPENDED"
 
 
 def would_replace(step: Call, status: Status | None) -> bool:

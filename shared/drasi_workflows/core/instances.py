@@ -42,6 +42,7 @@ def remember(query: Query, record: Record, action: Action, change: Change) -> In
     """Makes the instance that this start leads to the row's own."""
     known = _with_id(record, instance_id(query, action, change), action)
     instance = Instance(known.id, action.workflow, key_id=known.key_id, suffix=known.suffix)
+    instance.started_ms, instance.follows_run = known.started_ms, known.follows_run
     record.instances[action.role] = instance
     return instance
 

@@ -5,9 +5,19 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from drasi_workflows.changes.keys import suffixed_id
-from drasi_workflows.core import calls
+from drasi_workflows.core import calls, sharing
 from drasi_workflows.core.record import Instance, Record
-from drasi_workflows.core.signals import CallOutcome, Done, Found, IdTaken, Moved, Refused
+from drasi_workflows.core.signals import (
+    CallOutcome,
+    Claim,
+    Done,
+    EndedByOther,
+    Found,
+    IdTaken,
+    Moved,
+    Outdated,
+    Refused,
+)
 from drasi_workflows.core.steps import Call, Park, Raise, Skip, Start, Step, Target, Terminate
 from drasi_workflows.dapr.api import STALLED_REASON, Status
 from drasi_workflows.dapr.inbox_rules import never_read
@@ -35,6 +45,8 @@ def conclude(record: Record, count: int, outcome: CallOutcome) -> list[Step]:
             following = [_parked(each, STALLED_REASON) for each in steps]
         case Moved(key_id, suffix) if isinstance(step, Call):
             following = _moved(record, step, key_id=key_id, suffix=suffix)
+        case Claim() | EndedByOther() | Outdated():
+            following = [sharing.step_after(record, step, outcome)]
         case IdTaken() if isinstance(step, Start):
             following = [replace(step, decided=False, replaces=None, id_was_ours=False)]
         case Found(status) if isinstance(step, Start):

@@ -60,7 +60,9 @@ class Instance(Struct, omit_defaults=True, gc=False):
     earlier_ids: list[str] = []
     """Of the runs of the row's last few stays that nothing ended."""
     started_ms: int = 0
-    """The source time of its start, if other queries address it."""
+    """If other queries address it: the source time of the last start that claimed it. See `sharing`."""
+    follows_run: bool = False
+    """Whether the id had been used before that start."""
 
     def has_id(self, id: str) -> bool:
         """With or without a suffix."""
@@ -166,6 +168,8 @@ class Record(Struct, omit_defaults=True, gc=False):
     """Counts the results that have been stored, so that none is stored twice."""
 
     # The row's workflows.
+    ended_ms: dict[str, int] = {}
+    """By InstanceIdPrefix: the source time of the last change that is to end an instance that queries share."""
     instances: dict[str, Instance] = {}
     """By role. They outlive a delete."""
     has_inbox: bool = False

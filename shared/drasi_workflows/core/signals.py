@@ -83,7 +83,22 @@ class Moved(Struct, gc=False):
     suffix: int
 
 
-CallOutcome = Done | Found | IdTaken | Refused | Moved
+class Claim(Struct, gc=False):
+    """The start must be shown to other queries before it begins a run or takes one over."""
+
+
+class EndedByOther(Struct, gc=False):
+    """Another query has ended the id's last run, or told it to end. The start treats that run as its own."""
+
+    must_wait: bool
+
+
+class Outdated(Struct, gc=False):
+    """The run that the step would end belongs to a later stay of the row."""
+
+
+SharingOutcome = Moved | Claim | EndedByOther | Outdated
+CallOutcome = Done | Found | IdTaken | Refused | SharingOutcome
 
 
 class Result(Struct, gc=False):

@@ -57,6 +57,8 @@ class Start(_Step, kw_only=True):
     replaces: str | None = None
     has_moved: bool = False
     """To a suffix. It then finds any later one by itself."""
+    has_claimed: bool = False
+    """Whether the record shows other queries that the id's run is this start's."""
     instead: "list[Step]" = []
     """The update to make if a run has the id already, and is used."""
 

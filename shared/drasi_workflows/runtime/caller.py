@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Sequence
+from typing import Literal
 
 from drasi_workflows.config import Query
 from drasi_workflows.core import calls
 from drasi_workflows.core.signals import CallOutcome, Found, IdTaken, Refused
 from drasi_workflows.core.steps import Call, Raise, Start, Step, Terminate
-from drasi_workflows.dapr.api import InstanceExists, InstanceMissing, ReactionEngine, Status
+from drasi_workflows.dapr.api import InstanceExists, InstanceMissing, OpenWork, ReactionEngine, Status
 from drasi_workflows.errors import RetryLater, Unavailable, Unusable
 from drasi_workflows.runtime.breaker import Breaker
 from drasi_workflows.runtime.executor import MayCall
@@ -18,6 +19,10 @@ from drasi_workflows.timing import Pacer, retried, stopwatch
 CALLS_AT_ONCE = 64
 STUCK_SECONDS = 1
 SILENT = "The workflow app is slow, or does not answer. Is it running?"
+_LONGEST_HISTORY_PAUSE_SECONDS = 15
+
+Wait = Literal["earlier step", "start", "end", "resume", "activities", "history"]
+"""What a step can wait for. Each has all of WaitForEnd."""
 
 
 class Caller:
@@ -28,7 +33,8 @@ class Caller:
         self._under_way = 0
         self._answered_at = 0.0
         self._breaker = Breaker()
-        self._waits_for_end = Stopwatches()
+        self._waits = Stopwatches()
+        self._since_history_read = Stopwatches()
 
     @property
     def is_saturated(self) -> bool:
@@ -70,9 +76,9 @@ class Caller:
             self._answered_at = stopwatch()
             return (len(steps), outcome) if outcome else None
 
-    def has_outwaited(self, query: Query, step: Step) -> bool:
-        """Whether WaitForEnd is over. The first time that this is asked begins the step's wait."""
-        return self._waits_for_end.elapsed(step.id) >= query.wait_for_end_ms / 1000
+    def has_outwaited(self, query: Query, step: Step, wait: Wait) -> bool:
+        """Whether WaitForEnd is over. The first time that this is asked begins the wait."""
+        return self._waits.elapsed((step.id, wait)) >= query.wait_for_end_ms / 1000
 
     async def _outcome(
         self, query: Query, steps: Sequence[Step], instance: InstanceCalls, status: Status | None
@@ -100,19 +106,42 @@ class Caller:
             case "wait":
                 return None
             case "wait for end":
-                return Found(status) if self.has_outwaited(query, step) else None
+                return Found(status) if self.has_outwaited(query, step, "end") else None
             case Found() if calls.would_replace(step, status):
-                return Found(status, await instance.open_work())
+                return Found(status, await self._work_left_open(query, step, instance))
             case Found() | Refused() as outcome:
                 return outcome
         if isinstance(step, Start):
             return await instance.start(step)
         assert status
         if isinstance(step, Terminate):
-            may_wait = step.frees_id and query.route.has_history and query.wait_for_end_ms > 0
-            if may_wait and await instance.halt(status) and not self.has_outwaited(query, step):
-                return None
+            may_wait = step.frees_id and query.route.has_history
+            if may_wait and not self.has_outwaited(query, step, "activities"):
+                is_resting = calls.is_halting(step, status) and not self._is_history_due(step)
+                if is_resting or await instance.halt(status):
+                    return None
             return await instance.terminate(step)
+        if calls.meets_pause(step, status) and not self.has_outwaited(query, step, "resume"):
+            return None
         if calls.uses_inbox(step, status):
             return await instance.send(query, [each for each in steps if isinstance(each, Raise)], status)
         return await instance.raise_event(step, status)
+
+    def _is_history_due(self, step: Terminate) -> bool:
+        """A history is read whole, so the longer an activity has taken, the more rarely we look."""
+        pause = min(self._waits.elapsed((step.id, "activities")) / 8, _LONGEST_HISTORY_PAUSE_SECONDS)
+        read_at = self._since_history_read.since(step.id)
+        if read_at is not None and stopwatch() - read_at < pause:
+            return False
+        self._since_history_read.stop(step.id)
+        self._since_history_read.start(step.id, stopwatch())
+        return True
+
+    async def _work_left_open(self, query: Query, step: Call, instance: InstanceCalls) -> OpenWork:
+        """A run whose history stays unreadable cannot be shown to be idle."""
+        try:
+            return await instance.open_work()
+        except RetryLater:
+            if self.has_outwaited(query, step, "history"):
+                return "activities"
+            raise

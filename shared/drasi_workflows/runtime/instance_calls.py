@@ -12,7 +12,7 @@ from drasi_workflows.dapr import inbox
 from drasi_workflows.dapr.api import OpenWork, ReactionEngine, Status
 from drasi_workflows.dapr.watching import watch
 from drasi_workflows.envelope import Envelope, Kind, envelope
-from drasi_workflows.errors import RetryLater
+from drasi_workflows.errors import RetryLater, Unusable
 from drasi_workflows.runtime.breaker import Breaker
 from drasi_workflows.runtime.executor import MayCall
 from drasi_workflows.timing import retried, stopwatch
@@ -87,7 +87,11 @@ class InstanceCalls:
         return False
 
     async def open_work(self) -> OpenWork:
-        return await retried(lambda: self._engine.open_work(self._id))
+        try:
+            return await retried(lambda: self._engine.open_work(self._id))
+        except Unusable:
+            # To park a terminate for this would leave its run paused.
+            return "unknown"
 
     async def _call(self, call: Callable[[], Awaitable[T]]) -> T:
         async def within_lease() -> T:

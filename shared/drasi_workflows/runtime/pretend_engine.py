@@ -41,15 +41,13 @@ class PretendEngine:
         return len(steps), Done()
 
     async def _call_shared(self, query: Query, step: Call) -> CallOutcome:
-        await _give_way(sharing.turn(step))
-        has_waited = False
+        await _give_way(sharing.source_order(step))
         while True:
             records = {id: self.records[id] for id in sharing.queries_to_ask(query, step)}
-            known = sharing.before_call(query, step, records, has_waited=has_waited)
+            known = sharing.before_call(query, step, records)
             outcome = known or self._call(query, step) or Done()
             if not (sharing.start_to_await(query, step, outcome, records) and await _give_way(None)):
                 return outcome
-            has_waited = True
 
     def _call(self, query: Query, step: Call) -> CallOutcome | None:
         instance = calls.instance_to_judge(step)

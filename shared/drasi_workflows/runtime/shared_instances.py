@@ -5,9 +5,9 @@ from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING
 
 from drasi_workflows.config import Query
-from drasi_workflows.core import sharing
+from drasi_workflows.core import calls, sharing
 from drasi_workflows.core.record import Record
-from drasi_workflows.core.signals import CallOutcome
+from drasi_workflows.core.signals import CallOutcome, Claim, Outdated
 from drasi_workflows.core.steps import Call, Step
 from drasi_workflows.errors import Damaged
 from drasi_workflows.runtime.executor import MayCall
@@ -24,28 +24,36 @@ async def perform(
     """As `Caller.perform`."""
     step, caller = steps[0], services.callers[query.route]
     assert isinstance(step, Call)
-    if not (ids := sharing.queries_to_ask(query, step)):
+    if step.shared_prefix is None:
         return await caller.perform(query, steps, may_call)
-    stopwatches = services.waits[query.id].for_start
+    ids, instance = sharing.queries_to_ask(query, step), step.target.instance or ""
     loaded = await asyncio.gather(*(_load(services, services.queries[id], step.change.key) for id in ids))
     records = dict(zip(ids, loaded, strict=True))
-    has_waited = stopwatches.since(step.change.id) is not None
-    if outcome := sharing.before_call(query, step, records, has_waited=has_waited):
+    outcome = sharing.before_call(query, step, records)
+    if isinstance(outcome, Outdated) and calls.is_halting(step, await caller.status(instance)):
+        outcome = None
+    # A claim would make the earlier ending give way, so it waits for that too.
+    if outcome and not isinstance(outcome, Claim):
         return 1, outcome
-    if sharing.is_behind(query, step, records) and not caller.has_outwaited(query, step):
-        status = await caller.status(step.target.instance or "")
-        if status and status.is_live:
+    if sharing.is_behind(query, step, records) and not caller.has_outwaited(query, step, "earlier step"):
+        status = await caller.status(instance)
+        if status and status.is_live and not calls.is_halting(step, status):
             return None
+    if outcome:
+        return 1, outcome
     done = await caller.perform(query, steps, may_call)
     start = sharing.start_to_await(query, step, done[1], records) if done else None
     if not start:
         return done
     # The row's later changes wait along with this one, so that their waits do not add up.
     names = [*(await _load(services, query, step.change.key)).unfinished_ids(), ("command", step.change.key)]
+    stopwatches = services.waits[query.id].for_start
     for name in names:
         stopwatches.start(name, stopwatch())
     is_overdue = any(map(stopwatches.has_run_out, names))
-    return done if is_overdue and (start == "possible" or caller.has_outwaited(query, step)) else None
+    return (
+        done if is_overdue and (start == "possible" or caller.has_outwaited(query, step, "start")) else None
+    )
 
 
 def note_delivery(services: "Services", query: Query, name: Hashable, *, transport: Transport) -> None:
