@@ -33,7 +33,7 @@ from drasi_workflows.decision import Decision
 from drasi_workflows.rows import Row
 from drasi_workflows.runtime.decisions import decision_of
 from drasi_workflows.runtime.executor import Executor, InMemory
-from drasi_workflows.runtime.pretend_engine import PretendEngine, run_in_turns
+from drasi_workflows.runtime.pretend_engine import PretendEngine, run_in_source_order
 
 _LONG_AFTER_MS = 2**62
 _CHANGES_AT_ONCE = 256
@@ -78,7 +78,7 @@ def _plan_queries(
         }
         engine.records = defaultdict(partial(Record, key), {id: each.record for id, each in planners.items()})
         plan = _KeyPlanner.plan if config.state_store else _KeyPlanner.plan_without_store
-        run_in_turns([plan(planner, arrivals[id][key]) for id, planner in planners.items()])
+        run_in_source_order([plan(planner, arrivals[id][key]) for id, planner in planners.items()])
         for id, planner in planners.items():
             for step in planner.steps:
                 yield decision_of(id, step)

@@ -1,6 +1,6 @@
 """The engine of `plan`: every call succeeds, a workflow runs until it is told to end, and nothing takes time.
 
-The queries that share an instance take turns, in the order of their changes' source times.
+The queries that share an instance make their steps in the order of their changes' source times.
 """
 
 from collections.abc import Coroutine, Generator, Sequence
@@ -14,7 +14,7 @@ from drasi_workflows.core.steps import Call, Raise, Start, Step, Terminate
 from drasi_workflows.dapr.api import Status
 from drasi_workflows.runtime.executor import MayCall
 
-Turn = tuple[int, int]
+SourceOrder = tuple[int, int]
 Work = Coroutine[Any, Any, None]
 
 _RUNNING = Status("RUNNING", custom_status='{"drasi": {"phase": "open", "queued": 0}}')
@@ -68,25 +68,25 @@ class PretendEngine:
 
 
 @coroutine
-def _give_way(turn: Turn | None) -> Generator[Turn | None, bool, bool]:
-    """Until this turn or, with None, until another query has made a step. False if none can any more."""
-    return (yield turn)
+def _give_way(order: SourceOrder | None) -> Generator[SourceOrder | None, bool, bool]:
+    """Until no earlier step is left or, with None, until another query has made a step. False if none can any more."""
+    return (yield order)
 
 
-def run_in_turns(works: Sequence[Work]) -> None:
+def run_in_source_order(works: Sequence[Work]) -> None:
     """They wait only for each other, so they need no event loop."""
-    turns: dict[Work, Turn | None] = {}
+    orders: dict[Work, SourceOrder | None] = {}
 
     def resume(work: Work, others_went_on: bool | None) -> None:
         try:
-            turns[work] = work.send(others_went_on)
+            orders[work] = work.send(others_went_on)
         except StopIteration:
-            turns.pop(work, None)
+            orders.pop(work, None)
 
     for work in works:
         resume(work, None)
-    while turns:
-        ready = {work: turn for work, turn in turns.items() if turn}
-        waiting = [work for work in turns if work not in ready]
+    while orders:
+        ready = {work: order for work, order in orders.items() if order}
+        waiting = [work for work in orders if work not in ready]
         for work in [min(ready, key=ready.__getitem__), *waiting] if ready else waiting:
             resume(work, bool(ready))
