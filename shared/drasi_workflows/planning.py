@@ -157,7 +157,7 @@ class _KeyPlanner:
         distinct: list[Arrival] = []
         for arrival in arrivals:
             original = originals.setdefault(id := arrival.change.id, arrival)
-            if original is arrival or (original.epoch != arrival.epoch and not arrival.change.time_ms):
+            if original is arrival or original.epoch != arrival.epoch:
                 originals[id] = arrival
                 distinct.append(arrival)
             else:

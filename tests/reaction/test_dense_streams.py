@@ -240,3 +240,16 @@ async def test_the_time_that_a_change_spent_in_an_outage_is_no_part_of_its_wait(
     # A host that has gone since had handed these back for five minutes.
     await asyncio.gather(waiting, after(300, bench.deliver(to_1, to_0, transport=FUNCTIONS_QUEUE)))
     assert bench.seen == [[0, 1, 0, 2]]
+
+
+@in_virtual_time
+async def test_a_message_that_comes_round_during_an_outage_gives_up_no_hole():
+    bench, (add, to_1, to_0, to_2) = await warm(), values(0, 1, 0, 2)
+    await bench.deliver(add)
+    waiting = asyncio.create_task(bench.deliver(to_2))
+    await asyncio.sleep(5)
+    bench.state.down = True
+    await asyncio.sleep(100)
+    bench.state.down = False
+    await asyncio.gather(waiting, after(6, bench.deliver(to_1, to_0)))
+    assert bench.seen == [[0, 1, 0, 2]]

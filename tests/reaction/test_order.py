@@ -179,3 +179,11 @@ async def test_a_row_that_returns_within_delete_grace_is_an_update_and_one_that_
     assert (bench.seen, bench.engine.runs[0].state) == ([[0, 1]], "RUNNING")
     assert 20 <= await bench.deliver(last) < 22
     assert bench.engine.runs[0].state == "TERMINATED"
+
+
+@in_virtual_time
+async def test_a_retry_of_a_bootstraps_late_add_starts_no_second_workflow():
+    bench = Bench(document(InstanceIdStrategy="Random", DeletedAction="None"))
+    await bench.one_by_one(packed(10, None, V[0]), packed(30, V[0], V[1]), packed(20, None, V[0]))
+    assert [(await retry(bench.reaction, entry))[0] for entry in await bench.parked()] == ["kept"]
+    assert bench.seen == [[0, 1]]

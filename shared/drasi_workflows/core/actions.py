@@ -31,7 +31,7 @@ def act(query: Query, record: Record, change: Change) -> None:
         return skip(record, change, reasons.UNCHANGED)
     record.ordinal += 1
     if before is None:
-        record.added_ordinal = record.ordinal
+        record.added_ordinal, record.added_ms = record.ordinal, change.time_ms
     listed = query.actions[change.op]
     if change.time_ms < query.ignore_before_ms:
         skip(record, change, "ignored: it is earlier than IgnoreBefore")

@@ -55,10 +55,11 @@ def _steps_for_unapplied(query: Query, record: Record, parked: Park) -> list[Ste
             actions.act(query, record, replace(change, id=digest(change.id, record.ordinal)))
         steps, record.steps = record.steps, []
         return steps
-    # A late add was rebuilt if a gap was crossed, and otherwise belongs to a stay that came and went unseen.
+    # A late add starts a stay that came and went unseen. Not if it was rebuilt, or a bootstrap only repeats it.
     place = (change.sequence, change.time_ms)
     was_rebuilt = any(not gap.chained and gap.start[1:] < place < gap.end[1:] for gap in record.gaps)
-    if change.op != "added" or was_rebuilt or record.ordinal == 0:
+    is_of_last_stay = record.added_ms and not 0 < change.time_ms <= record.added_ms
+    if change.op != "added" or was_rebuilt or is_of_last_stay or record.ordinal == 0:
         return []
     starts = [action for action in query.actions["added"] if action.kind in STARTING]
     return [step for action in starts for step in _start_for_past_stay(query, record, action, change)]

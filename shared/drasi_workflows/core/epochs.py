@@ -7,8 +7,8 @@ A reset shows in one of two ways:
 - **The numbers fall back while time goes on.** A late message and one wrong time look like that too. So a small
   step back counts only where the row's record bears it out.
 
-From then on, an event's time says which epoch it is in. A bootstrap's rows carry any time, or none, and follow
-their `bootstrapStarted`.
+From then on, `place` puts an event in the epoch that its time and its number fit. A bootstrap's rows carry any
+time, or none, and follow their `bootstrapStarted`. Where `place` errs, `shows_reset` moves the event on.
 """
 
 from itertools import pairwise
@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from drasi_workflows.changes.change import Change, digest
 from drasi_workflows.changes.formats.event import Event
 from drasi_workflows.config import Query
-from drasi_workflows.core.frontier import DENSE_RUN, Epoch, Frontier
+from drasi_workflows.core.frontier import DENSE_RUN, MOST_IN_FLIGHT, Epoch, Frontier
 from drasi_workflows.core.record import Position, Record
 from drasi_workflows.core.signals import Arrival
 from drasi_workflows.rows import same_row
@@ -41,7 +41,8 @@ def place(frontier: Frontier, event: Event) -> int:
 def _begins_epoch(frontier: Frontier, event: Event) -> bool:
     epoch, number = frontier.epochs[frontier.newest], event.sequence
     is_reused = event.whole and number in epoch.entered
-    if event.begins_bootstrap and is_reused:
+    if event.begins_bootstrap and (is_reused or number + MOST_IN_FLIGHT < epoch.lowest):
+        # Its time is that of Drasi's own clock, which a source's may be ahead of.
         return event.time_ms > max([epoch.began_ms, *epoch.bootstraps])
     if event.time_ms <= frontier.latest_ms:
         return False
@@ -52,29 +53,33 @@ def _begins_epoch(frontier: Frontier, event: Event) -> bool:
 
 
 def _is_in(epoch: Epoch, event: Event, earlier: Epoch) -> bool:
-    """Whether the event belongs to this epoch, rather than to the one before."""
-    number, time_ms = event.sequence, event.time_ms
-    if time_ms >= epoch.began_ms > 0:
-        return True
+    """Whether the event belongs to this epoch, rather than to the one before.
+
+    An old time does not rule that out: a bootstrap's rows, timers' results and a lagging source all have one.
+    """
+    number, time_ms, is_free = event.sequence, event.time_ms, event.sequence not in epoch.entered
     if not time_ms:
         return epoch.is_bootstrapping_at(number) or number not in earlier.entered
     if event.begins_bootstrap:
-        return number not in epoch.entered and not epoch.bootstraps and time_ms > earlier.began_ms
-    if number > earlier.top:
-        # It is one of the earlier epoch's last events, unless this one has come as far.
-        return epoch.top > earlier.top
-    is_bootstrap_row = epoch.is_bootstrapping_at(number) and not event.changes_rows
-    is_next_here = number not in epoch.entered and number - epoch.top <= max(DENSE_RUN, earlier.top - number)
-    return time_ms > earlier.latest_ms or (is_bootstrap_row and is_next_here and number in earlier.entered)
+        return is_free and not epoch.bootstraps and time_ms > earlier.began_ms
+    if number in earlier.entered and time_ms <= earlier.latest_ms:
+        # It may be a repeat, which its rows' records will know. They cannot if it has none, or only adds them again.
+        is_bootstrap_row = epoch.is_bootstrapping_at(number) and not event.changes_rows
+        is_nearer_here = number - epoch.top <= max(DENSE_RUN, earlier.top - number)
+        return is_free and is_nearer_here and (is_bootstrap_row or not event.changes)
+    if time_ms >= epoch.began_ms > 0 or (time_ms > earlier.latest_ms and number <= earlier.top):
+        return True
+    # Its time says nothing, so it goes to the epoch whose numbers are nearer.
+    return max(0, number - epoch.top) <= max(earlier.lowest - number, number - earlier.top)
 
 
 def shows_reset(query: Query, record: Record, arrival: Arrival, frontier: Frontier) -> bool:
     """Whether a change that its record does not remember belongs to a later epoch than it was placed in."""
-    change = arrival.change
+    change, epoch = arrival.change, frontier.epoch(arrival.epoch)
     position = Position(arrival.epoch, change.sequence, change.time_ms)
     if arrival.standing == "entered" and not record.memory.may_have_forgotten(position):
         # Two events have this number. The other is the earlier one, unless this is from before all we know.
-        return not 0 < change.time_ms < frontier.epoch(arrival.epoch).began_ms
+        return arrival.epoch < frontier.newest or not 0 < change.time_ms < epoch.began_ms
     if 0 < frontier.epoch(arrival.epoch + 1).began_ms <= change.time_ms:
         # It was placed before this replica knew of the reset.
         return True
@@ -84,7 +89,8 @@ def shows_reset(query: Query, record: Record, arrival: Arrival, frontier: Fronti
     if not (last and last.change and position < last.position):
         return False
     # A backlog can hold both sides of a reset, and the frontier does not keep the numbers of split events.
-    is_clearly_later = max(1, record.latest_ms) <= last.change.time_ms < change.time_ms - query.clock_skew_ms
+    earlier_ms = record.waiting[-2].position.time_ms if len(record.waiting) > 1 else record.latest_ms
+    is_clearly_later = 0 < earlier_ms <= last.change.time_ms < change.time_ms - query.clock_skew_ms
     return is_clearly_later and same_row(change.before, last.change.after, query.ignored)
 
 
@@ -100,7 +106,10 @@ def _is_newer_than_its_row(query: Query, record: Record, arrival: Arrival, front
         # The row's last change may be a bootstrap's, with no time. Then its signal's time has placed this one.
         is_placed_surely = frontier.epoch(newest.epoch).bootstraps or is_awaited
         return is_later and (newest.time_ms > 0 or not is_placed_surely)
-    if is_far_back(number, newest.sequence):
+    is_from_unseen_epoch = (
+        newest.sequence > epoch.top and record.latest_ms < epoch.began_ms - query.clock_skew_ms
+    )
+    if is_far_back(number, newest.sequence) or is_from_unseen_epoch:
         return is_later
     if time_ms <= record.latest_ms or is_awaited:
         return False
@@ -123,14 +132,19 @@ def _is_awaited(frontier: Frontier, epoch: Epoch, number: int) -> bool:
 
 
 def with_own_id(arrival: Arrival, record: Record, frontier: Frontier) -> Change:
-    """A bootstrap's add may have no time, and so be the very same in each epoch. Yet each is a new change."""
-    change, epoch = arrival.change, arrival.epoch
-    if change.time_ms or not change.sequence or not frontier.newest:
+    """A bootstrap's add may be the very same in each epoch, with an old time or none. Yet each is a new change."""
+    change, epoch = arrival.change, frontier.epoch(arrival.epoch)
+    if not (frontier.newest and change.sequence) or (change.time_ms and change.before is not None):
         return change
-    ids = [digest(change.id, each) if each else change.id for each in range(max(frontier.newest, epoch) + 1)]
-    is_new_add = change.before is None and arrival.standing != "entered"
-    if is_new_add and change.sequence < frontier.epoch(epoch).live_from:
-        return replace(change, id=ids[epoch])
+    ids = [
+        digest(change.id, each) if each else change.id
+        for each in range(max(frontier.newest, arrival.epoch) + 1)
+    ]
+    is_of_bootstrap = (
+        epoch.is_bootstrapping_at(change.sequence) if change.time_ms else change.sequence < epoch.live_from
+    )
+    if is_of_bootstrap and change.before is None and arrival.standing != "entered":
+        return replace(change, id=ids[arrival.epoch])
     unfinished = record.unfinished_ids()
     known = [id for id in ids if id in unfinished] or [id for id in ids if record.memory.has(id)]
-    return replace(change, id=known[-1] if known else ids[epoch])
+    return replace(change, id=known[-1] if known else change.id if change.time_ms else ids[arrival.epoch])

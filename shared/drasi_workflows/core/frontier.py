@@ -56,6 +56,7 @@ class Epoch(Struct, omit_defaults=True, gc=False):
 
     @property
     def began_ms(self) -> int:
+        """As far as we saw: the time of its lowest number."""
         return self.first[1]
 
     @property

@@ -55,11 +55,11 @@ def classify(query: Query, record: Record, subject: Arrival | Waiting, moment: M
         return verdict
     if position < record.position and (change.sequence or not record.has_wrong_clock(change.time_ms)):
         return _is_it_late(record, change, position, moment, chained=chained)
-    return _is_one_missing(query, record, change, position, moment, chained=chained)
+    return _is_anything_missing(query, record, change, position, moment, chained=chained)
 
 
 def _has_it_been_here(query: Query, record: Record, arrival: Arrival, frontier: Frontier) -> Verdict | None:
-    """None if it has not, and its number lies before the row's."""
+    """If not, it is NEW or MISPLACED; or None, if its number lies before the row's and so it will not be applied."""
     change, memory, position = arrival.change, record.memory, position_of(record, arrival)
     if memory.has(change.id):
         return Verdict.LATE if memory.was_late(change.id) else Verdict.DUPLICATE
@@ -67,7 +67,11 @@ def _has_it_been_here(query: Query, record: Record, arrival: Arrival, frontier: 
         return Verdict.MISPLACED
     is_before = position < record.position
     has_older_time = change.time_ms < record.position.time_ms and not record.has_wrong_clock(change.time_ms)
-    is_old = is_before or has_older_time or change.time_ms < memory.reset_ms
+    # A new number outweighs an old time, unless the event may have been placed in too late an epoch.
+    is_bootstrap_row = frontier.epoch(position.epoch).is_bootstrapping_at(change.sequence)
+    is_placed_surely = position.epoch == record.position.epoch or is_bootstrap_row
+    has_new_number = change.whole and arrival.standing != "entered" and is_placed_surely
+    is_old = is_before or ((has_older_time or change.time_ms < memory.reset_ms) and not has_new_number)
     if is_old and memory.may_have_forgotten(position):
         if arrival.standing == "missing" or record.has_passed_over(position):
             return Verdict.LATE
@@ -107,7 +111,7 @@ def _is_it_late(
     )
 
 
-def _is_one_missing(
+def _is_anything_missing(
     query: Query, record: Record, change: Change, position: Position, moment: Moment, *, chained: bool
 ) -> Verdict:
     frontier, has_settled = moment.frontier, _has_waited(record, moment.settled)

@@ -177,6 +177,8 @@ class Record(Struct, omit_defaults=True, gc=False):
     ordinal: int = 0
     """Of the last change that was acted on. The first has 1."""
     added_ordinal: int = 0
+    added_ms: int = 0
+    """The source time of the add that began the row's last stay, if that is known."""
     delivered_ordinal: int = 0
     """Of the last change that reached a workflow."""
     retried: list[str] = []

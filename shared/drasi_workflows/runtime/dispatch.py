@@ -121,7 +121,7 @@ class Dispatcher:
         )
         is_in_order = transport.direct and placed.event.sent_in_order
         has_gone_round = stopwatches.has_gone_round(
-            change.id, window_ms / 1000, not_before=self._services.outage.calm_until
+            change.id, window_ms / 1000, not_before=self._services.outage.rounds_count_from
         )
         # A ReorderWindow that is set may be for messages that another process gets.
         is_last = transport.has_ended and query.reorder_window_ms is None

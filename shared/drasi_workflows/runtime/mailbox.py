@@ -117,12 +117,12 @@ class Mailbox:
     def has_missed_for_good(self, id: str) -> bool:
         """Whether the queue has gone round, for a whole window, without bringing this change again."""
         stopwatches = self._services.waits[self.query.id].for_content
-        calm_until = self._services.outage.calm_until
+        not_before = self._services.outage.rounds_count_from
         for delivery in self.deliveries.values():
             if not delivery.has_missed_content:
                 delivery.has_missed_content, name = True, (id, delivery.change.id)
                 stopwatches.start(name, stopwatch())
-                if stopwatches.has_gone_round(name, delivery.window_seconds, not_before=calm_until):
+                if stopwatches.has_gone_round(name, delivery.window_seconds, not_before=not_before):
                     return True
         return False
 

@@ -32,6 +32,11 @@ class Outage:
         self._is_closed = False
         self._hand_backs: dict[Message, asyncio.TimerHandle | None] = {}
 
+    @property
+    def rounds_count_from(self) -> float:
+        """A message that comes round during an outage says nothing of those that are stuck behind it."""
+        return inf if self.error else self.calm_until
+
     def note(self, error: Unavailable) -> None:
         """A call to the store has failed."""
         is_news, self.error = self.error is None, error

@@ -62,7 +62,7 @@ def note_delivery(services: "Services", query: Query, name: Hashable, *, transpo
     has_all = transport.has_ended and not any(services.frontiers[id].in_flight for id in others)
     window_ms = query.wait_for_start_ms or (0 if has_all else transport.reorder_window_ms)
     stopwatches = services.waits[query.id].for_start
-    stopwatches.has_gone_round(name, window_ms / 1000, not_before=services.outage.calm_until)
+    stopwatches.has_gone_round(name, window_ms / 1000, not_before=services.outage.rounds_count_from)
 
 
 async def _load(services: "Services", query: Query, key: str) -> Record:

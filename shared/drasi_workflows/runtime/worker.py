@@ -187,7 +187,7 @@ class Worker:
             leases, lease = self._waits.for_lease_to_end, (self._key, record.lease, record.progress)
             leases.start(lease, now)
             moment.lease_is_dead = leases.has_gone_round(
-                lease, LEASE_SECONDS, not_before=services.outage.calm_until
+                lease, LEASE_SECONDS, not_before=services.outage.rounds_count_from
             )
         return inputs, moment
 
