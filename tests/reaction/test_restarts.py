@@ -80,7 +80,7 @@ async def test_nothing_waits_and_nothing_is_parked(name):
 @in_virtual_time
 async def test_a_row_that_is_back_at_the_last_bootstraps_values_is_updated():
     bench = Bench(document())
-    bodies = [*bootstrap(FIRST_RUN, V[0], LONG_AGO), update(3, 1, FIRST_RUN + 5)]
+    bodies = [*bootstrap(FIRST_RUN, V[0], LONG_AGO), update(3, 1, FIRST_RUN + 5), *empty(4, 50, FIRST_RUN)]
     bodies += bootstrap(SECOND_RUN, V[0], LONG_AGO)
     await bench.one_by_one(*bodies, *bodies)
     assert bench.seen == [[0, 1, 0]]

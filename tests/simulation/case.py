@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections import Counter
 from itertools import pairwise
 
+from tests.simulation.broker import UNAVAILABLE
 from tests.simulation.configurations import MAIN, OTHER_APP
 from tests.simulation.deliveries import acknowledged, first_delivered
 from tests.simulation.readings import Readings
@@ -267,8 +268,11 @@ def _holds(entry, change):
 
 
 def _was_in_hand(message, report):
+    """A replica keeps the changes of a message that it hands back in an outage."""
     return any(
-        each.replica is report.replica and each.began <= report.seconds <= each.ended + _REPORT_SECONDS
+        each.replica is report.replica
+        and each.began <= report.seconds
+        and (each.answer == UNAVAILABLE or report.seconds <= each.ended + _REPORT_SECONDS)
         for each in message.deliveries
     )
 

@@ -19,7 +19,7 @@ from drasi_workflows.changes.change import Change, digest
 from drasi_workflows.changes.formats.event import Event
 from drasi_workflows.config import Query
 from drasi_workflows.core.frontier import DENSE_RUN, MOST_IN_FLIGHT, Epoch, Frontier
-from drasi_workflows.core.record import Position, Record
+from drasi_workflows.core.record import WRONG_CLOCK_MS, Position, Record
 from drasi_workflows.core.signals import Arrival
 from drasi_workflows.rows import same_row
 
@@ -117,7 +117,7 @@ def _is_newer_than_its_row(query: Query, record: Record, arrival: Arrival, front
     chains = same_row(change.before, record.latest_row, query.ignored)
     if newest.time_ms < max(record.previous_ms, epoch.began_ms):
         # The row's last change was a timer's result, which has an old time, or else came from before a reset.
-        return is_clearly_later and (chains or 2 * number < newest.sequence)
+        return is_clearly_later and (chains or 0 < epoch.began_ms - newest.time_ms < WRONG_CLOCK_MS)
     return is_clearly_later or chains
 
 
@@ -136,15 +136,15 @@ def with_own_id(arrival: Arrival, record: Record, frontier: Frontier) -> Change:
     change, epoch = arrival.change, frontier.epoch(arrival.epoch)
     if not (frontier.newest and change.sequence) or (change.time_ms and change.before is not None):
         return change
-    ids = [
-        digest(change.id, each) if each else change.id
-        for each in range(max(frontier.newest, arrival.epoch) + 1)
-    ]
-    is_of_bootstrap = (
-        epoch.is_bootstrapping_at(change.sequence) if change.time_ms else change.sequence < epoch.live_from
-    )
-    if is_of_bootstrap and change.before is None and arrival.standing != "entered":
-        return replace(change, id=ids[arrival.epoch])
+    last_epoch = max(frontier.newest, arrival.epoch)
+    ids = [digest(change.id, each) if each else change.id for each in range(last_epoch + 1)]
     unfinished = record.unfinished_ids()
     known = [id for id in ids if id in unfinished] or [id for id in ids if record.memory.has(id)]
-    return replace(change, id=known[-1] if known else change.id if change.time_ms else ids[arrival.epoch])
+    is_new_add = change.before is None and arrival.standing != "entered" and change.sequence < epoch.live_from
+    if not change.time_ms:
+        return replace(change, id=known[-1] if known and not is_new_add else ids[arrival.epoch])
+    # One with a time is more likely a repeat, unless a dense bootstrap lacks its number and has not yet met its row.
+    is_met = record.position.epoch >= arrival.epoch or change.id in unfinished
+    if known and is_new_add and epoch.bootstraps and frontier.is_dense() and not is_met:
+        return replace(change, id=ids[arrival.epoch])
+    return replace(change, id=known[-1]) if known else change
