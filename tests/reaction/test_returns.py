@@ -1,11 +1,17 @@
 """A row that returns, on fakes: the table in docs/returning-rows.md, its limit, and the suffix."""
 
+import asyncio
+import json
+
 import pytest
 
 from drasi_workflows import RetryLater
 from drasi_workflows.changes.keys import suffixed_id
+from drasi_workflows.core import reasons
 from drasi_workflows.operations.explain import explain
 from drasi_workflows.operations.forget import forget
+from drasi_workflows.operations.reconcile import Reconciler, Remedies
+from drasi_workflows.operations.result_set import read_result_set
 from drasi_workflows.operations.retry import retry
 from tests.support.fakes import FakeConnection, FakeEngine
 from tests.support.messages import document, history, row
@@ -192,3 +198,33 @@ async def test_a_pause_that_jams_the_run_is_undone_and_made_again():
     await bench.deliver(*history(row(1, 0, busy=5), None, V[1]))
     assert [run.instance for run in bench.engine.runs] == ["test-1"] * 2
     assert bench.engine.calls["resume"] == 2
+
+
+@pytest.mark.parametrize("strategy", ["Random", "ResultKey"])
+@pytest.mark.parametrize("updated", ["RestartWorkflow", RAISE | {"IfMissing": "Start"}])
+@in_virtual_time
+async def test_a_start_that_waited_too_long_is_overtaken_by_the_run_that_an_update_starts(strategy, updated):
+    options = {"InstanceIdStrategy": strategy, "DeletedAction": "CancelWorkflow", "UpdatedAction": updated}
+    bench = slow_to_end(WaitForEnd="5s", **options)
+    *stays, update, delete = history(V[0], None, V[1], V[2], None)
+    await bench.one_by_one(*stays)
+    await asyncio.sleep(60)
+    await bench.deliver(update)
+    (entry,) = await bench.parked()
+    assert await retry(bench.reaction, entry) == ("kept", reasons.OVERTAKEN)
+    await bench.deliver(delete)
+    await asyncio.sleep(61)
+    assert [run.state for run in bench.engine.runs] == ["COMPLETED"] * 2
+
+
+@pytest.mark.parametrize(
+    ("updated", "result"),
+    [("RestartWorkflow", "kept"), (RAISE | {"IfMissing": "Start"}, "kept"), ("StartWorkflow", "retried")],
+)
+@in_virtual_time
+async def test_any_parked_start_is_overtaken_by_a_run_that_took_its_place(updated, result):
+    options = {"InstanceIdStrategy": "Random", "UpdatedAction": updated}
+    fails_on_text = {"Action": "StartWorkflow", "InputTransform": "{v: abs(v)}"}
+    bench = Bench(document(AddedAction=fails_on_text, **options))
+    await bench.one_by_one(*history(row(1, "text"), V[1]))
+    assert await retry_all(Bench(document(**options), bench.connection)) == [result]

@@ -1,5 +1,7 @@
 """Turns an add, update or delete into the steps that its query's actions call for."""
 
+import dataclasses
+
 from msgspec.structs import replace
 
 from drasi_workflows.changes import transforms
@@ -83,8 +85,9 @@ def act_on_first_update(query: Query, record: Record, update: Change) -> None:
 def start_after(query: Query, record: Record, action: Action, change: Change, old: Target) -> list[Step]:
     """Plans anew a start that was parked because this run had not ended."""
     stored = record.instances.get(old.role) or Instance("")
-    record.instances[old.role] = replace(stored, id=old.instance or "", cancelled=True)
-    steps = steps_for(query, record, action, change)
+    record.instances[old.role] = replace(stored, id=old.instance or "")
+    waiting = dataclasses.replace(action, if_running=action.if_running or "Wait")
+    steps = steps_for(query, record, waiting, change)
     for start in steps:
         if isinstance(start, Start) and start.if_running == "Update":
             _plan_update(query, record, start, replace(change, before={}))

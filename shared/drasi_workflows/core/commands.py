@@ -79,6 +79,8 @@ def _steps_again(query: Query, record: Record, parked: Park) -> list[Step]:
 
     if action.kind not in STARTING:
         return [step for step in planned() if _is_for(step, parked)] if is_newest else []
+    if is_same_stay and _was_started_since(query, record, action, parked):
+        return []
     if is_present and parked.reason == outcomes.STILL_RUNNING and parked.target:
         return actions.start_after(query, record, action, replace(change, after=record.row), parked.target)
     if parked.ordinal == record.ordinal:
@@ -95,6 +97,14 @@ def _steps_again(query: Query, record: Record, parked: Park) -> list[Step]:
         return []
     # An instance of its own, which touches no newer one.
     return planned(record if is_same_stay and action.role not in record.instances else Record(record.key))
+
+
+def _was_started_since(query: Query, record: Record, start: Action, parked: Park) -> bool:
+    """Whether a later run has taken this start's place. Not where each update gets a run of its own."""
+    updates = (each for each in query.actions["updated"] if each.role == start.role)
+    if any(each.kind == "StartWorkflow" and not each.by_key for each in updates):
+        return False
+    return record.last_starts.get(start.role, (0, 0)) > (parked.ordinal, parked.action)
 
 
 def _start_for_past_stay(query: Query, record: Record, action: Action, add: Change) -> list[Step]:

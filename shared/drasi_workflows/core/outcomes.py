@@ -56,6 +56,8 @@ def conclude(record: Record, count: int, outcome: CallOutcome) -> list[Step]:
         case Found(status):
             done, following = _without_running_instance(record, steps, status)
     record.steps[:0] = following
+    if isinstance(step, Start) and (done or (step.decided and isinstance(following[0], Skip))):
+        record.last_starts[step.target.role] = step.ordinal, step.action
     for each in done:
         if not isinstance(each, Skip | Park):
             record.delivered_ordinal = max(record.delivered_ordinal, each.ordinal)

@@ -181,6 +181,8 @@ class Record(Struct, omit_defaults=True, gc=False):
     """The source time of the add that began the row's last stay, if that is known."""
     delivered_ordinal: int = 0
     """Of the last change that reached a workflow."""
+    last_starts: dict[str, tuple[int, int]] = {}
+    """By role: the ordinal and the action of the last start that happened."""
     retried: list[str] = []
     touched_ms: int = 0
     notes: list[Note] = []
