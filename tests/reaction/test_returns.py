@@ -228,3 +228,29 @@ async def test_any_parked_start_is_overtaken_by_a_run_that_took_its_place(update
     bench = Bench(document(AddedAction=fails_on_text, **options))
     await bench.one_by_one(*history(row(1, "text"), V[1]))
     assert await retry_all(Bench(document(**options), bench.connection)) == [result]
+
+
+@pytest.mark.parametrize("kit", [False, True])
+@pytest.mark.parametrize("updated", [RAISE, RAISE | {"IfMissing": "Park"}, [RAISE, RAISE]])
+@in_virtual_time
+async def test_a_return_is_a_start_after_all_if_the_old_run_ends_just_before_its_update(kit, updated):
+    engine = FakeEngine(kit=kit)
+    bench = Bench(document(DeletedAction=None, UpdatedAction=updated), FakeConnection(engine=engine))
+    add, delete, back = history(V[0], None, V[1])
+    await bench.one_by_one(add, delete)
+    read_status = engine.status
+
+    async def end_after_one_look(instance):
+        status, engine.status = await read_status(instance), read_status
+        engine._finish(engine.runs[0], "COMPLETED")
+        return status
+
+    engine.status = end_after_one_look
+    await bench.deliver(back)
+    assert (bench.seen, await bench.parked()) == ([[0], [1]], [])
+
+
+def test_a_return_is_an_update_only_for_the_workflow_that_goes_on():
+    audit = {"Action": "StartWorkflow", "WorkflowName": "Audit", "InstanceIdStrategy": "Random"}
+    steps = outcomes(document(DeletedAction=None, UpdatedAction=[RAISE, audit]), *history(V[0], None, V[1]))
+    assert [step for step in steps if step[0] != "skip"] == [("start", V[0]), ("raise", V[1])]

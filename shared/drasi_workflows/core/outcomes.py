@@ -1,6 +1,7 @@
 """What follows from the outcome of a call: which steps are done, and which take the place of the others."""
 
 from collections.abc import Iterable
+from itertools import dropwhile
 
 from msgspec.structs import replace
 
@@ -98,12 +99,20 @@ def _beside_running_instance(step: Start) -> list[Step]:
         return [_parked(replace(step, target=old), STILL_RUNNING)]
     if step.decided or step.if_running in ("UseExisting", "Update"):
         skip = _skipped(step, "instance running: the existing one is used")
-        return [skip] if step.decided else [skip, *step.instead]
+        return [skip] if step.decided else [skip, *_update_or_start(step)]
     if step.if_running == "Park":
         return [_parked(step, "instance running: its id is in use, and IfRunning is Park")]
     end = Terminate(change=step.change, target=step.target, for_restart=True, frees_id=True)
     again = replace(step, id_was_ours=True, if_running="UseExisting", if_finished="StartAgain")
     return [_in_place_of(step, end), again]
+
+
+def _update_or_start(start: Start) -> list[Step]:
+    """The run can still end before the update reaches it, and the row needs its start after all."""
+    match start.instead:
+        case [Raise(fallback=None) as first, *rest]:
+            return [replace(first, fallback=replace(start, instead=[])), *rest]
+    return start.instead
 
 
 def _moved(record: Record, step: Call, *, key_id: str, suffix: int) -> list[Step]:
@@ -136,6 +145,11 @@ def _without_running_instance(
         elif index and step.awaits_start:
             # Its wait is its own.
             return received, [*following, *steps[index:]]
+        elif isinstance(step, Raise) and step.fallback and step.if_missing != "Start":
+            # The start carries the row, so the rest of the update is void.
+            later = [*steps[index + 1 :], *record.steps]
+            record.steps[:] = dropwhile(lambda each: each.is_instead, later)
+            return received, [*following, step.fallback]
         elif isinstance(step, Raise) and step.fallback:
             return received, [*following, *_start_first(record, step, step.fallback, steps[index + 1 :])]
         elif isinstance(step, Raise) and step.if_missing == "Park":

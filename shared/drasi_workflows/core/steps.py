@@ -71,7 +71,7 @@ class Raise(_Step, kw_only=True):
     inbox: bool | None = False
     """With None, the instance's status decides."""
     fallback: Start | None = None
-    """The start to make if there is no instance to raise to."""
+    """The start to make if there is no instance to raise to. Only with `IfMissing: Start` does the raise follow."""
     may_stall: bool = False
     """Whether the instance has been sent so much that this event could take it past Dapr's size limit."""
 
