@@ -254,3 +254,27 @@ def test_a_return_is_an_update_only_for_the_workflow_that_goes_on():
     audit = {"Action": "StartWorkflow", "WorkflowName": "Audit", "InstanceIdStrategy": "Random"}
     steps = outcomes(document(DeletedAction=None, UpdatedAction=[RAISE, audit]), *history(V[0], None, V[1]))
     assert [step for step in steps if step[0] != "skip"] == [("start", V[0]), ("raise", V[1])]
+
+
+@pytest.mark.parametrize(("back", "seen"), [("secret", ["secret"]), (1, ["secret", 1])])
+@in_virtual_time
+async def test_a_digest_of_a_deleted_row_is_enough_where_no_update_reads_its_values(back, seen):
+    bench = Bench(document(DeletedAction=None, IgnoreFields="dice"))
+    *stay, add = history(row(1, "secret", dice=1), None, row(1, back, dice=2))
+    await bench.one_by_one(*stay)
+    assert "secret" not in str(bench.state.stored)
+    await bench.deliver(add)
+    assert bench.seen == [seen]
+
+
+@pytest.mark.parametrize("changes_before", [1, 2, 3])
+@in_virtual_time
+async def test_a_forgotten_row_leaves_no_values_even_where_an_update_reads_them(changes_before):
+    bench = Bench(document(DeletedAction=None, UpdatedAction=RAISE | {"InputTransform": "{v: before.v}"}))
+    *stay, back = history(row(1, "secret"), row(1, "secret too"), None, V[1])
+    await bench.one_by_one(*stay[:changes_before])
+    await forget(bench.reaction, bench.query, "1")
+    await bench.one_by_one(*stay[changes_before:])
+    assert "secret" not in str(bench.state.stored)
+    await bench.deliver(back)
+    assert bench.seen == [["secret", "secret", None]]

@@ -21,6 +21,7 @@ CONTEXT_NAMES = frozenset(
     {"op", "key", "changeId", "queryId", "sequence", "sourceTimeMs", "data", "before", "after", "changes"}
     | {"addedResults", "updatedResults", "deletedResults"}
 )
+_FROM_BEFORE = frozenset({"before", "changes", "updatedResults"})
 _SIGNATURES: dict[str, Any] = {
     **{name: entry["signature"] for name, entry in functions.Functions.FUNCTION_TABLE.items()},
     "change": (),
@@ -46,6 +47,8 @@ class Expression:
                 "write numbers in backticks and text in single quotes: total > `100` && status == 'open'."
             ) from None
         self.text = text
+        self.reads_before = _reads_before(self._tree)
+        """Whether its result can depend on the values that the row had before an update."""
         self._written_tree = written(self._tree)
         self._interpreter = _Interpreter()
 
@@ -133,6 +136,13 @@ def _rewrite(node: Node, quoted_values: set[str], *, at_root: bool, depth: int) 
         keeps_input = kind != "expref" and (index == 0 or kind not in _CHAINS)
         children.append(_rewrite(child, quoted_values, at_root=at_root and keeps_input, depth=depth + 1))
     return metered({**node, "children": children})
+
+
+def _reads_before(node: Node) -> bool:
+    if node["type"] in ("context_name", "quoted_value"):
+        return not _FROM_BEFORE.isdisjoint(node["value"].split("."))
+    children = (child for child in node["children"] if isinstance(child, dict))
+    return node["type"] == "change" or any(map(_reads_before, children))
 
 
 def _check_call(name: str, given: int) -> None:

@@ -34,6 +34,7 @@ def act(query: Query, record: Record, change: Change) -> None:
     record.ordinal += 1
     if before is None:
         record.added_ordinal, record.added_ms = record.ordinal, change.time_ms
+        record.leaves_no_values = False
     listed = query.actions[change.op]
     if change.time_ms < query.ignore_before_ms:
         skip(record, change, "ignored: it is earlier than IgnoreBefore")
@@ -44,7 +45,7 @@ def act(query: Query, record: Record, change: Change) -> None:
     else:
         record.steps += [step for action in listed for step in steps_for(query, record, action, change)]
     if after is None:
-        instances.keep_last_row(query, record, before)
+        instances.keep_last_row(query, record, change.row)
     return None
 
 
@@ -116,8 +117,8 @@ def _steps_for_add(query: Query, record: Record, add: Change) -> list[Step]:
             instance.current = True
     for start in steps:
         if isinstance(start, Start) and start.if_running == "Update":
-            left_with = earlier[start.target.role].last_row if start.target.role in earlier else None
-            _plan_update(query, record, start, replace(add, before=left_with or {}))
+            left_with = instances.last_row(query, earlier.get(start.target.role), add.row)
+            _plan_update(query, record, start, replace(add, before=left_with))
     return steps
 
 

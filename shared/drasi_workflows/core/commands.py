@@ -188,7 +188,7 @@ def forget(query: Query, record: Record) -> None:
     """Positions and digests stay, so that a replay starts nothing and later changes keep their order."""
     if record.row is not None:
         record.forgotten, record.row = order.row_digest(query, record.row), None
-    record.repeated = None
+    record.repeated, record.leaves_no_values = None, True
     for entry in record.waiting:
         entry.change = None
     for instance in record.instances.values():

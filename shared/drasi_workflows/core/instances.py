@@ -4,6 +4,7 @@ from drasi_workflows.changes.change import Change
 from drasi_workflows.changes.keys import instance_id
 from drasi_workflows.config import Action, Query
 from drasi_workflows.config.resolved import MAIN_ROLE, STARTING, IfRunning
+from drasi_workflows.core.order import row_digest
 from drasi_workflows.core.record import Instance, Record
 from drasi_workflows.core.steps import Target
 from drasi_workflows.rows import Row
@@ -60,8 +61,20 @@ def if_running(start: Action, previous: Instance | None, *, is_return: bool) -> 
     return "Update" if start.by_key and is_return else "UseExisting"
 
 
-def keep_last_row(query: Query, record: Record, row: Row | None) -> None:
+def keep_last_row(query: Query, record: Record, row: Row) -> None:
+    """Keeps no more of a deleted row than its return needs, where that is to be an update."""
+    for each in record.instances.values():
+        each.last_digest = each.last_row = None
+    expressions = (each for update in query.actions["updated"] for each in (update.when, update.transform))
+    keeps_values = not record.leaves_no_values and any(each and each.reads_before for each in expressions)
     for start in query.actions["added"] if query.actions["updated"] else ():
         instance = record.instances.get(start.role) if start.kind in STARTING else None
         if instance and if_running(start, instance, is_return=True) == "Update":
-            instance.last_row = row
+            instance.last_digest, instance.last_row = row_digest(query, row), row if keeps_values else None
+
+
+def last_row(query: Query, instance: Instance | None, returned: Row) -> Row:
+    """The values with which a row left, as far as they are known."""
+    if instance is None:
+        return {}
+    return instance.last_row or (returned if instance.last_digest == row_digest(query, returned) else {})

@@ -52,8 +52,10 @@ class Instance(Struct, omit_defaults=True, gc=False):
     terminated: bool = False
     told_of_delete: bool = False
     """Whether the row's delete raised an event on it."""
+    last_digest: str | None = None
+    """Of the row as it left the result. Kept only where its return is to be an update."""
     last_row: Row | None = None
-    """As the row left the result. Kept only where its return is to be an update."""
+    """Its values too, if that update reads them."""
     key_id: str | None = None
     """The id that its key gives, if `id` is that with a suffix."""
     suffix: int = 0
@@ -145,6 +147,8 @@ class Record(Struct, omit_defaults=True, gc=False):
     """As the last change that was acted on left it."""
     forgotten: str | None = None
     """Set if the row is present but its values were erased: their digest, or empty if that is unknown."""
+    leaves_no_values: bool = False
+    """Whether the row was forgotten during this stay."""
 
     # What has been applied.
     position: Position = BEGINNING
