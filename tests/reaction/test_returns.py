@@ -278,3 +278,25 @@ async def test_a_forgotten_row_leaves_no_values_even_where_an_update_reads_them(
     assert "secret" not in str(bench.state.stored)
     await bench.deliver(back)
     assert bench.seen == [["secret", "secret", None]]
+
+
+async def reconcile(bench, path, rows, **remedies):
+    path.write_text(json.dumps(rows))
+    async with read_result_set(bench.query, str(path), allow_empty=True) as result:
+        await Reconciler(bench.reaction, bench.query, result, Remedies(**remedies)).run(lambda _: None)
+
+
+@pytest.mark.parametrize("returns", [1, 2, 5])
+@pytest.mark.parametrize("first", ["add", "adopt", "update", "delete"])
+@in_virtual_time
+async def test_a_new_ledger_finds_the_run_that_has_a_suffix(first, returns, tmp_path):
+    old = Bench(document(properties=BINDING))
+    await old.one_by_one(*history(*[V[0], None] * returns, V[1]))
+    new = Bench(document(properties=BINDING, LedgerGeneration=2), old.connection)
+    add, *updates, delete = history(V[1], V[2], V[3], None, first=20)
+    if first == "adopt":
+        await reconcile(new, tmp_path / "rows.json", [V[1]], adopt=True)
+    await new.deliver(*{"add": [add, *updates], "delete": []}.get(first, updates))
+    await new.deliver(delete)
+    assert new.seen[returns:] == [[1] if first == "delete" else [1, 2, 3]]
+    assert {run.state for run in new.engine.runs} == {"TERMINATED"}

@@ -65,6 +65,8 @@ def steps_for(query: Query, record: Record, action: Action, change: Change) -> l
         steps = [Park(change=change, reason=str(error))]
     for step in steps:
         step.ordinal, step.action = record.ordinal, action.index
+        if action.by_key and isinstance(step, Call):
+            step.may_have_suffix = instances.may_have_suffix(query, record, step.target)
         if query.sharing and isinstance(step, Call):
             sharing.mark(query, record, step)
     return steps
@@ -126,7 +128,7 @@ def _plan_update(query: Query, record: Record, start: Start, update: Change) -> 
     """For the case that the start finds its id running. It may never be made, so it leaves the record alone."""
     assert update.before is not None
     copies = {role: replace(each, cancelled=False) for role, each in record.instances.items()}
-    trial = Record(record.key, instances=copies, ordinal=record.ordinal)
+    trial = Record(record.key, instances=copies, ordinal=record.ordinal, last_starts=record.last_starts)
     listed = () if is_unchanged(update.before, update.row, query.ignored) else query.actions["updated"]
     start.instead = [
         replace(step, is_instead=True)

@@ -39,6 +39,12 @@ def _with_id(record: Record, id: str, action: Action) -> Instance:
     return next(known, Instance(id, action.workflow))
 
 
+def may_have_suffix(query: Query, record: Record, target: Target) -> bool:
+    """Whether the id is that of a workflow of this query, whose runs the record knows nothing of."""
+    has_suffix = any(each.suffix and each.id == target.instance for each in record.instances.values())
+    return target.role in query.starts and target.role not in record.last_starts and not has_suffix
+
+
 def remember(query: Query, record: Record, action: Action, change: Change) -> Instance:
     """Makes the instance that this start leads to the row's own."""
     known = _with_id(record, instance_id(query, action, change), action)

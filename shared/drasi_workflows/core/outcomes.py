@@ -45,6 +45,7 @@ def conclude(record: Record, count: int, outcome: CallOutcome) -> list[Step]:
         case Found(status) if status and status.state == "STALLED":
             following = [_parked(each, STALLED_REASON) for each in steps]
         case Moved(key_id, suffix) if isinstance(step, Call):
+            record.steps[:0] = steps[1:]
             following = _moved(record, step, key_id=key_id, suffix=suffix)
         case Claim() | EndedByOther() | Outdated():
             following = [sharing.step_after(record, step, outcome)]
@@ -178,7 +179,7 @@ def _redirect(steps: Iterable[Step], old: Target, instance: str) -> None:
         if isinstance(step, Skip | Park):
             continue
         if step.target == old or (old.instance and step.target.instance == old.instance):
-            step.target = replace(step.target, instance=instance)
+            step.target, step.may_have_suffix = replace(step.target, instance=instance), False
         if isinstance(step, Start):
             step.after = instance if step.after and step.after == old.instance else step.after
             _redirect(step.instead, old, instance)

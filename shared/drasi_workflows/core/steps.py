@@ -33,6 +33,8 @@ class _Step(Struct, kw_only=True, omit_defaults=True, tag_field="do", tag=str.lo
     """The InstanceIdPrefix of its instance, if other queries address that too."""
     awaits_start: bool = False
     """Whether it is another query that starts the instance."""
+    may_have_suffix: bool = False
+    """Whether this ledger has started nothing under the id, so that an earlier one may have added a suffix."""
 
     @property
     def id(self) -> str:

@@ -14,6 +14,7 @@ from drasi_workflows.runtime.breaker import Breaker
 from drasi_workflows.runtime.executor import MayCall
 from drasi_workflows.runtime.instance_calls import InstanceCalls
 from drasi_workflows.runtime.stopwatches import Stopwatches
+from drasi_workflows.runtime.suffixes import later_run
 from drasi_workflows.timing import Pacer, retried, stopwatch
 
 CALLS_AT_ONCE = 64
@@ -102,6 +103,8 @@ class Caller:
     ) -> CallOutcome | None:
         step = steps[0]
         assert isinstance(step, Call)
+        if moved := await later_run(self._engine, step, status):
+            return moved
         match calls.judge(step, status):
             case "wait":
                 return None
