@@ -300,3 +300,16 @@ async def test_a_new_ledger_finds_the_run_that_has_a_suffix(first, returns, tmp_
     await new.deliver(delete)
     assert new.seen[returns:] == [[1] if first == "delete" else [1, 2, 3]]
     assert {run.state for run in new.engine.runs} == {"TERMINATED"}
+
+
+@in_virtual_time
+async def test_a_second_reconcile_ends_the_run_that_an_interrupted_one_left_paused(tmp_path):
+    bench = Bench(document())
+    await bench.deliver(*history(row(1, 0, busy=30)))
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(reconcile(bench, tmp_path / "rows.json", [], apply=True), 10)
+    await asyncio.sleep(3600)
+    (run,) = bench.engine.runs
+    assert (run.state, run.is_paused) == ("RUNNING", True)
+    await reconcile(Bench(document(), bench.connection), tmp_path / "rows.json", [], apply=True)
+    assert run.state == "TERMINATED"
