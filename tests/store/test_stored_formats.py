@@ -1,7 +1,10 @@
 """What a release stored must open in every later one. Never edit a fixture: add one for a new format."""
 
+import asyncio
 import json
 from pathlib import Path
+
+import pytest
 
 from drasi_workflows.changes.intake import take_in
 from drasi_workflows.core import actions
@@ -93,6 +96,33 @@ async def test_format_3_goes_on_with_its_returning_rows_its_suffix_and_its_wait_
         "v3-early": [0, "paid"],
         "v3-suffix-r1-35916c42": [2],
     }
+
+
+def left_before_format_3(version, outcome):
+    """A row that has left, as its release stored it. The delete's step had this outcome."""
+    notes = [
+        [EPOCH_MS, "a" * 32, 1, "added", "start", "test-1", None],
+        [EPOCH_MS, "d" * 32, 2, "deleted", outcome, "test-1" if outcome == "raise" else None, None],
+    ]
+    record = {"key": "1", "instances": {"": {"id": "test-1", "workflow": "Follow"}}, "notes": notes}
+    if version == 1:
+        return record | {"v": 1, "sequence": 2, "time_ms": EPOCH_MS + 20, "turn": 2, "added_turn": 1}
+    return {"v": 2, "record": record | {"position": [0, 2, EPOCH_MS + 20], "ordinal": 2, "added_ordinal": 1}}
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize(("outcome", "expected"), [("raise", [[0], [1]]), ("skip", [[0, 1]])])
+@in_virtual_time
+async def test_a_row_that_left_before_format_3_returns_as_its_delete_calls_for(version, outcome, expected):
+    options = document(DeletedAction={"Action": "RaiseEvent", "EventName": "Left", "When": "v > `0`"})
+    bench = Bench(options)
+    add, _, back = history(row(1), None, row(1, 1))
+    await bench.deliver(add)
+    (key,) = (key for key in bench.state.stored if key.startswith("drasi-record-"))
+    bench.state.stored[key] = Stored(json.dumps(left_before_format_3(version, outcome)), "earlier")
+    asyncio.get_running_loop().call_later(120, bench.engine._finish, bench.engine.runs[0], "COMPLETED")
+    await Bench(options, bench.connection).deliver(back)
+    assert bench.seen == expected
 
 
 @in_virtual_time

@@ -73,7 +73,7 @@ def decode_record(key: str, document: Document) -> Record:
     except Damaged:
         if decode(_Versioned, key, document).v != 1:
             raise
-        return format_1.migrate(decode(format_1.Record, key, document))
+        return _with_events_of_delete(format_1.migrate(decode(format_1.Record, key, document)))
     steps = stored.record.steps
     try:
         for index in stored.after_is_row:
@@ -82,7 +82,19 @@ def decode_record(key: str, document: Document) -> Record:
             steps[index] = replace(steps[index], payload=msgspec.Raw(_encode(steps[index].change.after)))
     except (IndexError, TypeError):
         raise _damaged(key, document) from None
-    return stored.record
+    return stored.record if stored.v >= 3 else _with_events_of_delete(stored.record)
+
+
+def _with_events_of_delete(record: Record) -> Record:
+    """Formats 1 and 2 lack `told_of_delete`. It shows in the last thing that was, or will be, done to a run."""
+    if record.row is None and record.forgotten is None:
+        last = {note.instance: (note.op, note.outcome) for note in record.notes}
+        for step in record.steps:
+            if not isinstance(step, Skip) and step.target:
+                last[step.target.instance] = step.change.op, step.outcome
+        for instance in record.instances.values():
+            instance.told_of_delete = last.get(instance.id) in (("deleted", "raise"), ("deleted", "park"))
+    return record
 
 
 def _without_copies(stored: _StoredRecord, index: int, step: Step, row: bytes) -> Step:
