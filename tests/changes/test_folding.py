@@ -47,6 +47,9 @@ both_formats = pytest.mark.parametrize("event", [in_order, by_kind])
         ([(A, B), (A, B), (A, B)], ("raise", B)),
         ([(A, None), (A, None)], ("terminate", A)),
         ([(A, B), (B, C)], ("raise", C)),
+        ([(A, B), (B, None), (B, None)], ("terminate", A)),
+        ([(A, None), (None, B), (None, B), (B, C)], ("raise", C)),
+        ([(A, B), (A, B), (B, None), (B, None), (B, None)], ("terminate", A)),
         ([(A, B), (B, A), (A, B)], ("raise", B)),
         ([(A, B), (B, A)], ("skip", "unchanged")),
         ([(A, B), (B, None)], ("terminate", A)),
@@ -66,7 +69,13 @@ def test_the_diffs_of_a_row_are_one_change(event, pairs, expected):
 
 @both_formats
 @pytest.mark.parametrize(
-    "pairs", [[(None, C), (None, C)], [(None, A), (A, B), (B, C)], [(None, A), (A, None), (None, C)]]
+    "pairs",
+    [
+        [(None, C), (None, C)],
+        [(None, A), (A, B), (B, C)],
+        [(None, A), (A, None), (None, C)],
+        [(None, A), (None, A), (A, C)],
+    ],
 )
 def test_a_new_row_starts_from_its_last_value(event, pairs):
     assert outcomes(document(), event(1, *pairs)) == [("start", C)]

@@ -33,25 +33,14 @@ def fold(query: Query, event: Event, pairs: list[Pair]) -> Folded | None:
     if not event.keeps_order:
         # Adds first and deletes last: then each diff finds the row that it follows, whatever the true order was.
         pairs = sorted(pairs, key=lambda pair: (pair[0] is not None, pair[1] is None))
-    found: list[_Version] = []
-    """The rows that were there before the event."""
-    made: dict[Hashable, deque[_Version]] = {}
-    """The rows that its diffs have made and not yet replaced, by their values."""
-    updates: set[tuple[Hashable, Hashable]] = set()
-    for pair in pairs:
-        before, after = (None if row is None else _version(query, row, event.time_ms) for row in pair)
-        if before and not _take(made, before):
-            # Drasi may repeat an aggregate's diff for each match that went into it.
-            if after and (before.values, after.values) in updates:
-                continue
-            found.append(before)
-        if after:
-            made.setdefault(after.values, deque()).append(after)
-        if before and after:
-            updates.add((before.values, after.values))
-    left = [version for versions in made.values() for version in versions]
+    diffs = [
+        tuple(None if row is None else _version(query, row, event.time_ms) for row in pair) for pair in pairs
+    ]
+    found, left = _follow(diffs, counts_repeats=True)
     if not event.names_distinct_rows:
         # It repeats adds and deletes too. Its own view also takes equal rows for one.
+        if len(_distinct(found)) > 1 or len(_distinct(left)) > 1:
+            found, left = _follow(diffs, counts_repeats=False)
         found, left = _distinct(found), _distinct(left)
     if len(found) > 1 or len(left) > 1:
         return None
@@ -60,6 +49,35 @@ def fold(query: Query, event: Event, pairs: list[Pair]) -> Folded | None:
     # A lone delete and add keep both their rows, since change ids rest on them.
     added = pairs[0][1]
     return Folded(pairs[1][0] if len(pairs) == 2 else added, added, cancels_out=True)
+
+
+def _follow(
+    diffs: list[tuple[_Version | None, ...]], *, counts_repeats: bool
+) -> tuple[list[_Version], list[_Version]]:
+    """The rows that were there before the event, and those that it leaves.
+
+    Counting an equal add or delete again is right where a row came and went several times.
+    """
+    found: list[_Version] = []
+    made: dict[Hashable, deque[_Version]] = {}
+    """The rows that the diffs have made and not yet replaced, by their values."""
+    replaced: set[Hashable] = set()
+    updates: set[tuple[Hashable, Hashable]] = set()
+    for before, after in diffs:
+        if before and not _take(made, before):
+            # Drasi may repeat an aggregate's diff for each match that went into it.
+            if after and (before.values, after.values) in updates:
+                continue
+            if not (after or counts_repeats) and before.values in replaced:
+                continue
+            found.append(before)
+        if before:
+            replaced.add(before.values)
+        if after and (counts_repeats or not made.get(after.values)):
+            made.setdefault(after.values, deque()).append(after)
+        if before and after:
+            updates.add((before.values, after.values))
+    return found, [version for versions in made.values() for version in versions]
 
 
 def _take(made: dict[Hashable, deque[_Version]], before: _Version) -> bool:
