@@ -91,6 +91,19 @@ def test_an_instance_of_another_query_is_named_with_that_query():
     assert lines["updated"].startswith("Raise Changed on test-<key>, which the query orders starts")
 
 
+@pytest.mark.parametrize(
+    ("options", "waits"),
+    [
+        ({}, True),
+        ({"WaitForStart": 0}, False),
+        ({"UpdatedAction": {"Action": "RaiseEvent", "EventName": "Changed", "IfMissing": "Start"}}, False),
+    ],
+)
+def test_the_wait_for_another_querys_start_is_named_where_there_is_one(options, waits):
+    lines = life(with_second_query(document(), AddedAction="None", **options), "other")
+    assert ("; if that start is still to come, wait for it" in lines["updated"]) == waits
+
+
 def test_each_of_a_rows_workflows_has_its_own_return():
     audit = {"Action": "StartWorkflow", "WorkflowName": "Audit", **RANDOM}
     both = document(AddedAction=["StartWorkflow", audit])

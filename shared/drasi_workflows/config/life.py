@@ -51,6 +51,8 @@ class Narrator:
         else:
             verb = f"Raise {action.event} on" if action.event else action.kind.removesuffix("Workflow")
             text = f"{verb} {self._target(query, action)}"
+            if _awaits_start(query, action):
+                text += "; if that start is still to come, wait for it"
             if action.if_missing != "Skip":
                 then = "start it first" if action.if_missing == "Start" else "park the change"
                 text += f"; if it is not running, {then}"
@@ -112,6 +114,12 @@ class Narrator:
         if query.route.binding or query.route.app_id:
             return f"{_NEW_RUN}, with a suffix on its id"
         return f"{_NEW_RUN}, once the old one's activities are over"
+
+
+def _awaits_start(query: Query, action: Action) -> bool:
+    """Whether it waits for an instance that only other queries start."""
+    sharing = query.sharing.get(action.id_prefix) if action.by_key else None
+    return sharing is not None and query.id not in sharing.starters and query.wait_for_start_ms != 0
 
 
 def _id(query: Query, action: Action) -> str:
