@@ -65,15 +65,14 @@ class Instance(Struct, omit_defaults=True, gc=False):
     """If other queries address it: the source time of the last start that claimed it. See `sharing`."""
     follows_run: bool = False
     """Whether the id had been used before that start."""
-
-    def has_id(self, id: str) -> bool:
-        """With or without a suffix."""
-        return (self.key_id or self.id) == id
-
     output: Raw = NO_PAYLOAD
     """Of a terminate that a binding could not carry."""
     sent_bytes: int = 0
     """Roughly what our calls have added to its history."""
+
+    def has_id(self, id: str) -> bool:
+        """With or without a suffix."""
+        return (self.key_id or self.id) == id
 
 
 class Gap(Struct, array_like=True, gc=False):
