@@ -191,19 +191,22 @@ async def test_a_paused_run_keeps_its_events_until_it_is_resumed(engine, place, 
 
 
 @OF_THE_REACTION
-async def test_a_paused_runs_history_shows_its_activity_end_and_a_terminated_runs_never(engine, place, name):
-    paused, terminated = f"{name}-paused", f"{name}-terminated"
+async def test_a_paused_runs_history_shows_its_activity_end_and_a_terminated_runs_never(
+    engine, place, name, tmp_path
+):
+    paused, terminated, gate = f"{name}-paused", f"{name}-terminated", tmp_path / "gate"
     for instance in (paused, terminated):
-        await engine.start("Work", instance, b'{"v": 0, "busy": 1.5}')
+        await engine.start("Work", instance, json.dumps({"v": 0, "busy": 0.5, "gate": str(gate)}).encode())
         await reaches(engine, instance, "RUNNING")
     await engine.pause(paused)
     await engine.terminate(terminated, None)
     await reaches(engine, paused, "SUSPENDED")
     await reaches(engine, terminated, "TERMINATED")
+    under_way = await engine.open_work(paused)
+    gate.touch()
+    assert under_way == ("unknown" if place.route == "binding" else "activities")
     if place.route == "binding":
-        assert await engine.open_work(paused) == "unknown"
         return
-    assert await engine.open_work(paused) == "activities"
     async with asyncio.timeout(60):
         while await engine.open_work(paused) != "none":
             await asyncio.sleep(0.05)

@@ -10,6 +10,8 @@ import pytest
 
 from drasi_workflows import Reaction
 from drasi_workflows.config import load_text
+from drasi_workflows.dapr import history as run_history
+from drasi_workflows.dapr.direct import DirectEngine
 from drasi_workflows.local import build_program, sqlite_store, wait_until, workflow_binding
 from drasi_workflows.transports.pump import pump
 from tests.support.installs import DAPRD_VERSIONS
@@ -17,7 +19,6 @@ from tests.support.messages import document, history, row
 from tests.support.stack import KIT_APP, Stack, cli, connection_to, unique
 from tests.test_docs import block
 
-SLOW = row(1, 0, busy=1.5)
 LEFT = {"Action": "RaiseEvent", "EventName": "Left"}
 
 
@@ -64,6 +65,13 @@ async def react(app, name):
         await reaction.close()
 
 
+@pytest.fixture
+def gate(tmp_path):
+    """The old run's activity goes on until this file is there."""
+    yield tmp_path / "gate"
+    (tmp_path / "gate").touch()
+
+
 def began(app, name, activity):
     wait_until(lambda: f"{activity} began" in app.activities(name), f"{activity} to begin")
 
@@ -74,7 +82,7 @@ def runs_once_it_has(app, name, result):
     def runs():
         return [run for each in app.runs(name).values() for run in each]
 
-    wait_until(lambda: any(result in run for run in runs()), f"a run to get {result}", 20)
+    wait_until(lambda: any(result in run for run in runs()), f"a run to get {result}")
     return runs()
 
 
@@ -84,16 +92,22 @@ def ran(*activities):
 
 @pytest.mark.parametrize("route", ["direct", "binding"])
 @pytest.mark.parametrize("how", ["returns", "is restarted"])
-async def test_the_new_run_gets_its_own_results_and_each_activity_runs_once(app, react, name, route, how):
-    again = row(1, 1, busy=2)
+async def test_the_new_run_gets_its_own_results_and_each_activity_runs_once(
+    app, react, name, gate, route, how
+):
+    slow, again = row(1, 0, gate=str(gate), busy=0.5), row(1, 1, busy=1)
     reaction = react(
         route, WorkflowName="Work", **{"UpdatedAction": "RestartWorkflow"} if how != "returns" else {}
     )
-    add, *rest = history(SLOW, None, again) if how == "returns" else history(SLOW, again)
+    add, *rest = history(slow, None, again) if how == "returns" else history(slow, again)
     await reaction.send(add)
     began(app, name, "first 0")
-    await reaction.send(*rest)
-    assert runs_once_it_has(app, name, "second 1") == [[SLOW], [again, "first 1", "second 1"]]
+    sending = asyncio.create_task(reaction.send(*rest))
+    while not sending.done() and app.status(f"{name}-1") != "SUSPENDED":
+        await asyncio.sleep(0.05)
+    gate.touch()
+    await sending
+    assert runs_once_it_has(app, name, "second 1") == [[slow], [again, "first 1", "second 1"]]
     old, new = reaction.started()
     if route == "direct":
         assert old == new == f"{name}-1"
@@ -103,47 +117,72 @@ async def test_the_new_run_gets_its_own_results_and_each_activity_runs_once(app,
         assert sorted(app.activities(name)) == ran("first 0", "first 1", "second 1")
 
 
-async def test_rows_that_leave_and_return_in_one_burst_keep_their_ids(app, react, name):
-    """Here a pause often shares its turn with the beginning of an activity."""
-    reaction, keys = react(WorkflowName="Work"), range(10, 22)
-    stays = [history(row(key), row(key, 1, busy=0.3), None, row(key, 2), first=4 * key) for key in keys]
-    await reaction.send(*(add for add, *_ in stays))
-    app.expect(f"{name}-", {key: [[row(key), "first 0", "second 0"]] for key in keys})
-    await reaction.send(*(body for _, *rest in stays for body in rest))
-    assert sorted(reaction.started()) == sorted([f"{name}-{key}" for key in keys] * 2)
-    for key in keys:
-        id = f"{name}-{key}"
-        assert runs_once_it_has(app, id, "second 2")[1:] == [[row(key, 2), "first 2", "second 2"]]
-        assert app.activities(id)[4:6] == ran("first 1")
-        assert len(set(app.activities(id))) == len(app.activities(id))
+async def test_a_pause_in_the_turn_that_begins_an_activity_costs_neither_the_id_nor_a_result(
+    app, react, name, monkeypatch
+):
+    """Dapr and its SDK mishandle that turn. An event that goes out with the pause often shares it."""
+    reaction, verdicts, unpaused = react(WorkflowName="Work"), [], set()
+    pause, open_work = DirectEngine.pause, run_history.open_work
+
+    async def pause_after_an_event(engine, instance):
+        if instance in unpaused:
+            unpaused.remove(instance)
+            await engine.raise_event(instance, "Changed", json.dumps(row(0, 1, busy=0.5)).encode())
+        await pause(engine, instance)
+
+    monkeypatch.setattr(DirectEngine, "pause", pause_after_an_event)
+    monkeypatch.setattr(
+        run_history, "open_work", lambda events: verdicts.append(open_work(events)) or verdicts[-1]
+    )
+    for first in range(100, 300, 10):
+        ids = {key: f"{name}-{key}" for key in range(first, first + 10)}
+        stays = [history(row(key), None, row(key, 2), first=3 * key) for key in ids]
+        await reaction.send(*(add for add, *_ in stays))
+        for id in ids.values():
+            runs_once_it_has(app, id, "second 0")
+        unpaused.update(ids.values())
+        await reaction.send(*(body for _, *rest in stays for body in rest))
+        for key, id in ids.items():
+            assert runs_once_it_has(app, id, "second 2")[1:] == [[row(key, 2), "first 2", "second 2"]]
+            # On a slow machine the pause may only get through once "first 1" is over.
+            old = ran("first 0", "second 0", "first 1"), ran("first 0", "second 0", "first 1", "second 1")
+            assert app.activities(id) in [each + ran("first 2", "second 2") for each in old]
+            assert reaction.started().count(id) == 2
+        if "jammed" in verdicts:
+            return
+    pytest.fail("No pause shared its turn with an event.")
 
 
-async def test_a_run_that_ended_without_its_activitys_result_does_not_hand_it_to_the_next(app, react, name):
+async def test_a_run_that_ended_without_its_activitys_result_does_not_hand_it_to_the_next(
+    app, react, name, gate
+):
     reaction = react(WorkflowName="Impatient")
-    rows = row(1, 0, busy=1.5, patience=0.1), None, row(1, 1, busy=2, patience=30)
+    rows = row(1, 0, gate=str(gate), patience=0.1), None, row(1, 1, busy=1, patience=30)
     add, *rest = history(*rows)
     await reaction.send(add)
     app.wait_for_status(f"{name}-1", "COMPLETED")
     await reaction.send(*rest)
+    gate.touch()
     new = reaction.started()[-1]
     app.wait_for_status(new, "COMPLETED")
     assert app.runs(new)[new][-1] == [rows[2], "first 1"]
 
 
-async def test_a_child_is_stopped_at_once_and_the_next_child_gets_its_own_results(app, react, name):
-    reaction, again = react(WorkflowName="Parent"), row(1, 1, busy=2)
-    add, *rest = history(SLOW, None, again)
+async def test_a_child_is_stopped_at_once_and_the_next_child_gets_its_own_results(app, react, name, gate):
+    reaction, slow, again = react(WorkflowName="Parent"), row(1, 0, gate=str(gate)), row(1, 1, busy=1)
+    add, *rest = history(slow, None, again)
     await reaction.send(add)
     began(app, name, "first 0")
     await reaction.send(*rest)
-    assert runs_once_it_has(app, name, "second 1") == [[SLOW], [again, "first 1", "second 1"]]
+    gate.touch()
+    assert runs_once_it_has(app, name, "second 1") == [[slow], [again, "first 1", "second 1"]]
     assert sorted(app.activities(name)) == ran("first 0", "first 1", "second 1")
 
 
 async def test_a_workflow_that_ends_on_the_deletes_event_runs_again_for_the_return(app, react, name):
     await react(WorkflowName="Work", DeletedAction=LEFT).send(*history(row(1), None, row(1, 1)))
     runs = [[row(1), "first 0", "second 0", "left"], [row(1, 1), "first 1", "second 1"]]
-    app.expect(f"{name}-", {1: runs}, seconds=20)
+    app.expect(f"{name}-", {1: runs})
 
 
 async def test_under_random_ids_the_old_runs_compensation_comes_before_the_new_runs_work(app, react):
@@ -169,7 +208,7 @@ async def test_with_no_delete_action_and_no_inbox_option_either_kind_of_workflow
     rows = [row(1, v) for v in range(4)]
     reaction = react(route, WorkflowName=workflow, DeletedAction=None)
     await reaction.send(*history(*rows[:2], None, *rows[2:]))
-    app.expect(f"{name}-", {1: [rows]}, seconds=20)
+    app.expect(f"{name}-", {1: [rows]})
 
 
 def test_the_manuals_example_holds_lifts_and_holds(dapr, tmp_path):

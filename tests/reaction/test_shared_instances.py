@@ -387,5 +387,5 @@ def test_on_dapr_run_delivers_what_plan_says(stack, name, tmp_path, at_ms):
         json_lines(cli(command, config, "--json", input=lines, env=stack.env).stdout)
         for command in ("plan", "run")
     )
-    stack.expect(f"{name}-", {key: [[row(key), row(key, "paid")]] for key in keys}, seconds=20)
+    stack.expect(f"{name}-", {key: [[row(key), row(key, "paid")]] for key in keys})
     assert calls(run) == calls(plan)

@@ -61,14 +61,19 @@ def once(context, value):
 
 
 def work(context, step):
-    """Takes `busy` seconds. It writes its beginning and its end under the id "activity:<instance id>"."""
+    """Takes `busy` seconds, once the file `gate` is there.
+
+    It writes its beginning and its end under the id "activity:<instance id>".
+    """
 
     def note(what):
         line = [f"activity:{context.workflow_id}", what, step["name"], time.time()]
         os.write(recording, json.dumps(line).encode() + b"\n")
 
     note("began")
-    time.sleep(step["busy"])
+    while step.get("gate") and not os.path.exists(step["gate"]):
+        time.sleep(0.02)
+    time.sleep(step.get("busy", 0))
     note("ended")
     return step["name"]
 
@@ -82,8 +87,8 @@ def work_on(context, value):
     write_event = recorder(context, value)
     left = context.wait_for_external_event("Left")
     while True:
-        for name, busy in ((f"first {value['v']}", value.get("busy", 0)), (f"second {value['v']}", 0)):
-            write_event((yield context.call_activity(work, input={"name": name, "busy": busy})))
+        for step in (value | {"name": f"first {value['v']}"}, {"name": f"second {value['v']}"}):
+            write_event((yield context.call_activity(work, input=step)))
         changed = context.wait_for_external_event("Changed")
         if (yield when_any([left, changed])) is left:
             write_event((yield context.call_activity(work, input={"name": "left", "busy": 1})))
@@ -95,7 +100,7 @@ def work_on(context, value):
 def impatient(context, value):
     """It ends without its activity's result, unless that comes within `patience` seconds."""
     write_event = recorder(context, value)
-    result = context.call_activity(work, input={"name": f"first {value['v']}", "busy": value["busy"]})
+    result = context.call_activity(work, input=value | {"name": f"first {value['v']}"})
     if (yield when_any([result, context.create_timer(timedelta(seconds=value["patience"]))])) is result:
         write_event(result.get_result())
 

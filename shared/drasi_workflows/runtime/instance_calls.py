@@ -37,8 +37,8 @@ class InstanceCalls:
         await self._call(
             lambda: self._engine.start(step.target.workflow or "", self._id, bytes(step.payload))
         )
-        # The first turn takes about as long as the start did, so an earlier read would be wasted.
-        await asyncio.sleep(min(stopwatch() - began, _PAUSE_SECONDS))
+        # The first turn takes longer than the start did, so an earlier read would be wasted.
+        await asyncio.sleep(min(2 * (stopwatch() - began), _PAUSE_SECONDS))
         status = await self._watch(lambda now: now.state != "PENDING")
         return Found(status) if status and (status.unregistered or status.state == "STALLED") else Done()
 
@@ -73,17 +73,23 @@ class InstanceCalls:
         """
         if before.state == "SUSPENDED":
             return await self.open_work() == "activities"
+        jammed: Status | None = None
+
+        def has_stopped(now: Status) -> bool:
+            return not now.is_live or (now.state == "SUSPENDED" and now != jammed)
+
         for _ in range(_PAUSE_TRIES):
             await self._call(lambda: self._engine.pause(self._id))
             try:
-                await self._watch(lambda now: now.state == "SUSPENDED" or not now.is_live, _PAUSE_SECONDS)
+                status = await self._watch(has_stopped, _PAUSE_SECONDS)
             except RetryLater:
                 # A continue-as-new in the same turn drops the pause.
                 continue
             if (work := await self.open_work()) != "jammed":
                 return work == "activities"
+            # The next pause follows at once, so that no result gets in between and lets the run go on.
+            jammed = status
             await self._call(lambda: self._engine.resume(self._id))
-            await self._watch(lambda now: now.state != "SUSPENDED")
         return False
 
     async def open_work(self) -> OpenWork:
