@@ -43,6 +43,9 @@ spec:
       WaitForEnd:
         type: string
         description: How long a start or a terminate waits for the row's old run, such as 10m.
+      WaitForStart:
+        type: string
+        description: How long a change waits for another query to start its instance, such as 30s.
       IgnoreBefore:
         type: string
         description: An RFC 3339 time. Earlier changes are skipped, as when a new reaction gets a query's history.
