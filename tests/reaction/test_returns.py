@@ -191,13 +191,22 @@ def test_a_suffix_leaves_a_legal_id_however_long_the_key_is():
     assert len(ids) == 6 and all(len(id) <= 64 and id.startswith("x" * 40) for id in ids)
 
 
+@pytest.mark.parametrize("pauses", [1, 2])
 @in_virtual_time
-async def test_a_pause_that_jams_the_run_is_undone_and_made_again():
+async def test_a_run_that_its_pause_jams_is_terminated_and_never_resumed(pauses):
+    """The second pause may be another query's, an operator's, or a repeat of our own."""
     bench = Bench(document())
-    bench.engine.jams = iter([True, True, False]).__next__
-    await bench.deliver(*history(row(1, 0, busy=5), None, V[1]))
-    assert [run.instance for run in bench.engine.runs] == ["test-1"] * 2
-    assert bench.engine.calls["resume"] == 2
+    pause, bench.engine.jams = bench.engine.pause, lambda: True
+
+    async def pause_so_often(instance):
+        for _ in range(pauses):
+            await pause(instance)
+
+    bench.engine.pause = pause_so_often
+    assert await bench.deliver(*history(row(1, 0, busy=50), None, V[1])) < 5
+    old, new = bench.engine.runs
+    assert (old.state, new.instance, new.got_old_result) == ("TERMINATED", suffixed_id("test-1", 1), False)
+    assert not bench.engine.calls["resume"]
 
 
 @pytest.mark.parametrize("strategy", ["Random", "ResultKey"])

@@ -70,6 +70,8 @@ class Run:
     ended_by: str | None = None
     received: list = field(default_factory=list)
     is_paused: bool = False
+    pauses: int = 0
+    """Since its last resume."""
     is_jammed: bool = False
     is_closing: bool = False
     held_events: list = field(default_factory=list)
@@ -152,13 +154,15 @@ class FakeEngine:
     async def pause(self, instance):
         self._accept("pause")
         run = self._run(instance)
+        run.pauses += run.state == "RUNNING"
         if run.state == "RUNNING" and not run.is_paused:
             run.is_paused, run.is_jammed = True, _now() < run.busy_until and self.jams()
 
     async def resume(self, instance):
         self._accept("resume")
         run = self._run(instance)
-        run.is_paused = run.is_jammed = False
+        assert run.pauses < 2, "A resume after two pauses makes Dapr's SDK loop for good."
+        run.is_paused, run.is_jammed, run.pauses = False, False, 0
         while run.held_events:
             self._deliver(run, *run.held_events.pop(0))
 

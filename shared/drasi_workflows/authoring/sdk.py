@@ -128,6 +128,9 @@ class Turn(_Executor):  # type: ignore[misc]
             self._context = ctx
             self.take(event)
             return
+        if self.is_paused and event.HasField("executionSuspended"):
+            # The SDK would set it aside, and on the resume add to that list for good while going through it.
+            return
         in_its_place = ctx._pending_actions.get(event.eventId)
         try:
             super().process_event(ctx, event)

@@ -47,7 +47,7 @@ class DirectEngine(WorkflowApi):
         over_grpc = await self._grpc.engine()
         work = history.open_work(await over_grpc.history(instance))
         if work == "jammed":
-            # Dapr 1.17 records the results all the same, and there a resume can fail the workflow.
+            # Dapr 1.17 records the results all the same.
             version = _version(str((await self._sidecar.metadata()).get("runtimeVersion")))
             return "activities" if version and version < _FIRST_VERSION_THAT_JAMS else work
         return work

@@ -70,26 +70,19 @@ class InstanceCalls:
         """Pauses the run, so that it begins no further step. True while it has activities that can be waited for.
 
         A child workflow would go on beside its paused parent, so a run that has one is not waited for.
+        Nor is a jammed run, which only a resume would free. We never resume: after two pauses that makes Dapr's
+        SDK loop until the app's memory is gone, and a second pause can always be on its way.
         """
         if before.state == "SUSPENDED":
             return await self.open_work() == "activities"
-        jammed: Status | None = None
-
-        def has_stopped(now: Status) -> bool:
-            return not now.is_live or (now.state == "SUSPENDED" and now != jammed)
-
         for _ in range(_PAUSE_TRIES):
             await self._call(lambda: self._engine.pause(self._id))
             try:
-                status = await self._watch(has_stopped, _PAUSE_SECONDS)
+                await self._watch(lambda now: now.state == "SUSPENDED" or not now.is_live, _PAUSE_SECONDS)
             except RetryLater:
                 # A continue-as-new in the same turn drops the pause.
                 continue
-            if (work := await self.open_work()) != "jammed":
-                return work == "activities"
-            # The next pause follows at once, so that no result gets in between and lets the run go on.
-            jammed = status
-            await self._call(lambda: self._engine.resume(self._id))
+            return await self.open_work() == "activities"
         return False
 
     async def open_work(self) -> OpenWork:
