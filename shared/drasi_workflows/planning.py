@@ -39,6 +39,9 @@ _LONG_AFTER_MS = 2**62
 _CHANGES_AT_ONCE = 256
 _NO_PAIRS: list[Pair] = []
 
+_Done = tuple[str, Step]
+"""A step that was made, and its query."""
+
 
 def plan(config: Config, bodies: Iterable[bytes]) -> Iterator[Decision]:
     """In order per key."""
@@ -71,17 +74,19 @@ def _plan_queries(
     frontiers = {id: Frontier() for id in events}
     arrivals = {id: _arrivals_by_key(config.queries[id], events[id], frontiers[id]) for id in events}
     for key in dict.fromkeys(chain.from_iterable(arrivals.values())):
+        done: list[_Done] = []
         planners = {
-            id: _KeyPlanner(config.queries[id], key, frontier=frontiers[id], engine=engine)
+            id: _KeyPlanner(config.queries[id], key, frontier=frontiers[id], engine=engine, done=done)
             for id in events
             if key in arrivals[id]
         }
         engine.records = defaultdict(partial(Record, key), {id: each.record for id, each in planners.items()})
         plan = _KeyPlanner.plan if config.state_store else _KeyPlanner.plan_without_store
         run_in_source_order([plan(planner, arrivals[id][key]) for id, planner in planners.items()])
-        for id, planner in planners.items():
-            for step in planner.steps:
-                yield decision_of(id, step)
+        if any(planner.has_repeats for planner in planners.values()):
+            done = _with_duplicates_beside_originals(done)
+        for id, step in done:
+            yield decision_of(id, step)
 
 
 def _arrivals_by_key(query: Query, events: list[Event], frontier: Frontier) -> dict[str, list[Arrival]]:
@@ -114,14 +119,16 @@ def _in_likely_order(query: Query, events: list[Event]) -> list[Event]:
 class _KeyPlanner:
     """Does for a key what a worker and its mailbox do, with no time between the arrivals."""
 
-    def __init__(self, query: Query, key: str, *, frontier: Frontier, engine: PretendEngine) -> None:
-        self.steps: list[Step] = []
-        """Those that are done."""
+    def __init__(
+        self, query: Query, key: str, *, frontier: Frontier, engine: PretendEngine, done: list[_Done]
+    ) -> None:
+        """All the planners of a key add to one `done`."""
+        self.has_repeats = False
         self._query = query
         self._storage = InMemory(key)
         self.record = self._storage.record
         # `plan` runs without the cycle collector, so the executor must not refer back to us.
-        self._executor = Executor(query, self._storage, engine, self.steps.append)
+        self._executor = Executor(query, self._storage, engine, lambda step: done.append((query.id, step)))
         self._in_hand: dict[str, Change] = {}
         self._moment = Moment(0, "plan", frontier, self._in_hand, settled=self._in_hand)
         self._repeats: dict[str, int] = {}
@@ -144,8 +151,7 @@ class _KeyPlanner:
         if self.record.held:
             self._moment.now_ms = _LONG_AFTER_MS
             await self._finish(await self._decide([]))
-        if len(distinct) < len(arrivals):
-            self.steps = _with_duplicates_beside_originals(self.steps)
+        self.has_repeats = len(distinct) < len(arrivals)
 
     async def plan_without_store(self, arrivals: list[Arrival]) -> None:
         for arrival in sorted(arrivals, key=_position):
@@ -207,15 +213,15 @@ class _KeyPlanner:
         return [copy for copy in copies if copy.change.id not in unfinished]
 
 
-def _with_duplicates_beside_originals(steps: list[Step]) -> list[Step]:
+def _with_duplicates_beside_originals(done: list[_Done]) -> list[_Done]:
     """A duplicate's line does not say of which change it is."""
-    duplicates: dict[str, list[Step]] = {}
-    backwards: list[Step] = []
-    for step in reversed(steps):
+    duplicates: dict[tuple[str, str], list[_Done]] = {}
+    backwards: list[_Done] = []
+    for query, step in reversed(done):
         if isinstance(step, Skip) and step.reason == reasons.DUPLICATE:
-            duplicates.setdefault(step.change.id, []).append(step)
+            duplicates.setdefault((query, step.change.id), []).append((query, step))
         else:
-            backwards += [*duplicates.pop(step.change.id, ()), step]
+            backwards += [*duplicates.pop((query, step.change.id), ()), (query, step)]
     return [*reversed(backwards), *chain.from_iterable(duplicates.values())]
 
 

@@ -157,6 +157,26 @@ async def test_an_event_goes_to_the_run_of_its_time_under_whatever_id(properties
     assert calls_of(bench) == calls(planned(written, *bodies))
 
 
+@pytest.mark.parametrize("action", ["TerminateWorkflow", "CancelWorkflow"])
+@pytest.mark.parametrize("updates", [[], [V[1]]])
+@pytest.mark.parametrize("kit", [True, False])
+@in_virtual_time
+async def test_the_events_of_two_stays_each_go_to_their_own_run(action, updates, kit):
+    written = two_queries(orders={"DeletedAction": action if kit else "TerminateWorkflow"})
+    first, second = row(1, "first"), row(1, "second")
+    events = [order(1, 15, None, first, "payments"), order(2, 45, first, second, "payments")]
+    bench = Bench(written, FakeConnection(engine=FakeEngine(kit=kit, start_seconds=0.05)))
+    await bench.deliver(*events, *history(V[0], *updates, None, V[2]))
+    old, new = bench.seen
+    assert "first" in old and new == [2, "second"]
+
+
+def test_plan_lists_the_steps_of_an_instance_in_the_order_in_which_they_are_made():
+    add, delete = history(V[0], None)
+    steps = planned(two_queries(), add, add, payment(15), delete)
+    assert [step["outcome"] for step in steps] == ["start", "skip", "raise", "terminate"]
+
+
 @in_virtual_time
 async def test_an_event_for_a_restarted_row_is_not_lost_in_the_paused_run():
     bench = Bench(two_queries(orders={"UpdatedAction": "RestartWorkflow"}))

@@ -9,7 +9,8 @@ before it begins a run or takes one over. Each of the two is stored before it re
 one sees the other: either the ending gives way to the claim, or the start waits for the ending.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from typing import Literal
 
 from msgspec.structs import replace
@@ -28,6 +29,7 @@ from drasi_workflows.core.signals import (
     SharingOutcome,
 )
 from drasi_workflows.core.steps import Call, Cancel, Raise, Skip, Start, Step, Terminate
+from drasi_workflows.envelope import MAX_BATCH
 
 # An ending may happen a little before the row's first start, and still mean that run. A start that happened so
 # much later is of another stay of the row.
@@ -100,11 +102,21 @@ def is_behind(query: Query, step: Call, records: Records) -> bool:
     elif query.wait_for_start_ms == 0:
         return False
     else:
-        firsts = (steps[0] for steps in others if steps)
-        ahead = [each for each in firsts if isinstance(each, Start) or _ends(each) or _ends(step)]
+        # What a query has in hand counts only if its first step is earlier, so no two wait for each other.
+        earlier = (steps for steps in others if steps and source_order(steps[0]) < source_order(step))
+        in_hand = (each for steps in earlier for each in (steps[:1] if _ends(step) else steps))
+        ahead = [each for each in in_hand if isinstance(each, Start) or _ends(each) or _ends(step)]
     return any(
         each.shared_prefix == step.shared_prefix and source_order(each) < source_order(step) for each in ahead
     )
+
+
+def may_travel_together(query: Query, steps: Sequence[Step], records: Records) -> Sequence[Step]:
+    """The first step, and those after it up to one that may be meant for another run."""
+    later = takewhile(
+        lambda each: not (isinstance(each, Raise) and is_behind(query, each, records)), steps[1:MAX_BATCH]
+    )
+    return [steps[0], *later]
 
 
 def start_to_await(

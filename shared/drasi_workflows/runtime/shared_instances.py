@@ -41,7 +41,7 @@ async def perform(
             return None
     if outcome:
         return 1, outcome
-    done = await caller.perform(query, steps, may_call)
+    done = await caller.perform(query, sharing.may_travel_together(query, steps, records), may_call)
     start = sharing.start_to_await(query, step, done[1], records) if done else None
     if not start:
         return done
