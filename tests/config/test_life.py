@@ -72,6 +72,16 @@ def test_a_warning_is_printed_as_text_and_fails_nothing(tmp_path):
         ({"DeleteGrace": "2m"}, "deleted", "Wait 2m for it to return. Terminate test-<key>."),
         ({"DeleteGrace": "2m"}, "returns", "Within 2m, it is an update. After that: A new run starts, once"),
         ({"WorkflowBinding": "b"}, "returns", "A new run starts, with a suffix on its id."),
+        (
+            {"WaitForEnd": 0},
+            "returns",
+            "A new run starts, with a suffix on its id if the old one was at work.",
+        ),
+        (
+            {"WaitForEnd": 0, "DeletedAction": "CancelWorkflow"},
+            "returns",
+            "If the old run goes on, the start is parked. Otherwise a new run starts.",
+        ),
         ({"AddedAction": "None"}, "returns", "The same as when it is added."),
         (START_ONLY, "returns", "With no ledger, nothing starts for as long as Dapr keeps the old run."),
         (

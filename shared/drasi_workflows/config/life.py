@@ -113,6 +113,8 @@ class Narrator:
             return _NEW_RUN
         if query.route.binding or query.route.app_id:
             return f"{_NEW_RUN}, with a suffix on its id"
+        if not query.wait_for_end_ms:
+            return f"{_NEW_RUN}, with a suffix on its id if the old one was at work"
         return f"{_NEW_RUN}, once the old one's activities are over"
 
 

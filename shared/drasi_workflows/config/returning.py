@@ -36,7 +36,8 @@ def returns_of(query: Query, start: Action, *, has_ledger: bool) -> tuple[Return
     # An event of AddedAction does not tell the old run that its row has left.
     reaching = [each for each in reaching if each.kind != "RaiseEvent" or each.place.startswith("Deleted")]
     possible, certain = {each.kind for each in reaching}, {each.kind for each in reaching if not each.when}
-    return _return(start, possible), _return(start, certain)
+    usual, otherwise = (_within_wait(query, _return(start, done)) for done in (possible, certain))
+    return usual, otherwise
 
 
 def reaches(query: Query, action: Action, start: Action) -> bool:
@@ -44,6 +45,10 @@ def reaches(query: Query, action: Action, start: Action) -> bool:
     if not action.follows_start:
         return False
     return action.role == start.role or (action.role == MAIN_ROLE and MAIN_ROLE not in query.starts)
+
+
+def _within_wait(query: Query, outcome: Return) -> Return:
+    return Return.PARK if outcome is Return.AFTER_END and not query.wait_for_end_ms else outcome
 
 
 def _return(start: Action, done: set[ActionKind]) -> Return:
