@@ -15,11 +15,11 @@ stores it with compare-and-swap, and only then carries out the *effects*. A chan
    event are entered, the event's sequence number goes into the query's `Frontier`, which replicas share. So a
    number that the frontier lacks is a message that no record has seen. `epochs` tells where the numbers
    began again.
-2. **It becomes due.** `order.classify` alone says whether a change is old, due or too early. It *knows* where
-   the frontier shows that no number is missing between the record and the change. Elsewhere it *guesses* from
-   chaining: a change's `before` is the row that the previous change left. If a guess proves wrong, or a message
-   comes after we gave it up, that change is parked as late. The record remembers its recent changes, so
-   "applied before" is never a guess.
+2. **It becomes due.** Given its epoch, `order.classify` alone says whether a change is old, due or too early.
+   It *knows* where the frontier shows that no number is missing between the record and the change. Elsewhere it
+   *guesses* from chaining: a change's `before` is the row that the previous change left. If a guess proves wrong,
+   or a message comes after we gave it up, that change is parked as late. The record remembers its recent changes,
+   so "applied before" is never a guess.
 3. **It is applied.** The record moves to its position. `holding` may keep it back for Debounce or DeleteGrace.
    Then `actions` turns it into `steps`: starts, raises, terminates.
 4. **Its steps are done,** one after another, by the handler that holds the record's lease. `calls` says what a
@@ -33,5 +33,6 @@ leaves behind, the queue brings another handler to finish it.
 Operators' `commands` are inputs too. Time comes in through the `Moment`: leases and waits for missing
 changes are measured by the handler that waits, on its own stopwatch, so no two machines' clocks need agree.
 
-Read `signals`, `record`, `machine` and `order` first.
+Read `signals`, `record`, `machine` and `order` first: they are the order of changes. `actions`, `instances`,
+`calls`, `outcomes` and `sharing` are what a change does to workflows, and can be read apart from those.
 """

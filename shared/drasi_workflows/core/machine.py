@@ -99,10 +99,8 @@ class _Machine:
             # It may be from after that reset too, and is judged once the frontier has it.
             return self.effects.append(Misplaced(change.id, arrival.epoch))
         epoch = self.moment.frontier.epoch(arrival.epoch)
-        if (
-            record.snapshot
-            and max([*epoch.bootstraps, arrival.epoch and epoch.began_ms]) > record.snapshot.taken_ms
-        ):
+        began_again_ms = max([epoch.began_ms if arrival.epoch else 0, *epoch.bootstraps])
+        if record.snapshot and began_again_ms > record.snapshot.taken_ms:
             # The query has begun again since, so the result set's number means nothing any more.
             record.snapshot = None
         verdict = order.classify(self.query, record, arrival, self.moment)

@@ -26,6 +26,8 @@ _FEW_EVENTS = 4
 _SPARSE_SPANS = 8
 _HOLES_FILL_SECONDS = 3
 _MAX_RUNS_TIMED = 4096
+_ANY_SYNC = 0
+"""A version that is always stored, so that the next sync ends a wait for it."""
 
 
 class _Stored(msgspec.Struct):
@@ -60,7 +62,7 @@ class SharedFrontier:
         """Whether what other replicas have entered could change how this event is placed or when it is due."""
         top = self.view.epoch(self.view.newest).top
         is_next = event.sequence == top + 1 if event.whole else event.sequence >= top
-        if any(not version for version, _ in self._waiters):
+        if any(version == _ANY_SYNC for version, _ in self._waiters):
             # Earlier events wait for a refresh. One of them may show a reset, so this one must not overtake them.
             return True
         fresh_seconds = _SPARSE_SYNC_SECONDS if self._is_sparse else _FRESH_SECONDS
@@ -106,7 +108,7 @@ class SharedFrontier:
             await self._wait_for(version)
 
     def give_up(self, position: Position) -> None:
-        if self.view.between(Position(min(self.view.epochs), 0, 0), position)[:2] != (0, False):
+        if self._count_missing(Position(min(self.view.epochs), 0, 0), position):
             self.view.give_up(position)
             self._entered.give_up(position)
             self._version += 1
@@ -144,7 +146,7 @@ class SharedFrontier:
         """In an outage it returns with what it had."""
         if self._task is None:
             self._sync_in(0)
-        await self._wait_for(0)
+        await self._wait_for(_ANY_SYNC)
 
     def ride_along(self) -> None:
         """Call it just before reading a record."""
