@@ -5,7 +5,7 @@ from collections import Counter
 from itertools import pairwise
 
 from tests.simulation.broker import UNAVAILABLE
-from tests.simulation.configurations import MAIN, OTHER_APP
+from tests.simulation.configurations import MAIN, OTHER_APP, SAME_ID
 from tests.simulation.deliveries import acknowledged, first_delivered
 from tests.simulation.readings import Readings
 from tests.simulation.script import BUSY_KEY
@@ -222,7 +222,7 @@ class Case:
 
     def _check_promptness(self):
         scenario = self.world.scenario
-        waits = scenario.holds_changes or scenario.ending_seconds > 1
+        waits = scenario.holds_changes or scenario.ending_seconds > 1 or self.source.query == SAME_ID
         for message in (change.message for change in self._sent) if self.is_calm else ():
             if "busy workflow" in scenario.faults and any(each.key == BUSY_KEY for each in message.changes):
                 continue
