@@ -18,8 +18,7 @@ from drasi_workflows.changes.intake import take_in
 from drasi_workflows.config import Config, Query
 from drasi_workflows.core import commands, epochs, reasons
 from drasi_workflows.core.frontier import Frontier
-from drasi_workflows.core.record import Record
-from drasi_workflows.core.signals import (
+from drasi_workflows.core.inputs_and_effects import (
     Arrival,
     Command,
     Effect,
@@ -28,6 +27,7 @@ from drasi_workflows.core.signals import (
     Moment,
     Perform,
 )
+from drasi_workflows.core.record import Record
 from drasi_workflows.core.steps import Skip, Step
 from drasi_workflows.decision import Decision
 from drasi_workflows.rows import Row

@@ -3,9 +3,9 @@
 from drasi_workflows.changes.intake import take_in
 from drasi_workflows.core import epochs
 from drasi_workflows.core.frontier import Epoch, Frontier
+from drasi_workflows.core.inputs_and_effects import Arrival, Moment, Perform
 from drasi_workflows.core.machine import decide
 from drasi_workflows.core.record import Position, Record, Waiting
-from drasi_workflows.core.signals import Arrival, Moment, Perform
 from tests.support.messages import document, history, packed, row
 from tests.support.planned import Bench
 

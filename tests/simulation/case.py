@@ -18,7 +18,7 @@ _REMEMBERED_CHANGES = 1000
 _MID_CALL_SECONDS = 1
 # Another replica may report a change in the moment after this one has acknowledged it.
 _REPORT_SECONDS = 0.02
-# Time for one hand-back. With holds or a run that is slow to end there may be more, but no wait for a window.
+# Time for one hand-back. A hold, a slow end or a late start may need more, but no wait for a window.
 _PROMPT_SECONDS, _PROMPT_WITH_WAITS_SECONDS = 8, 29
 
 

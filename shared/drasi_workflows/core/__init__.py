@@ -33,6 +33,6 @@ leaves behind, the queue brings another handler to finish it.
 Operators' `commands` are inputs too. Time comes in through the `Moment`: leases and waits for missing
 changes are measured by the handler that waits, on its own stopwatch, so no two machines' clocks need agree.
 
-Read `signals`, `record`, `machine` and `order` first: they are the order of changes. `actions`, `instances`,
-`calls`, `outcomes` and `sharing` are what a change does to workflows, and can be read apart from those.
+Read `inputs_and_effects`, `record`, `machine` and `order` first: they keep changes in order. `actions`,
+`instances`, `calls`, `outcomes` and `sharing` are what a change does to workflows, and can be read apart.
 """

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import islice, takewhile
 from typing import Literal
 
-from drasi_workflows.core.signals import Found, Refused
+from drasi_workflows.core.inputs_and_effects import Found, Refused
 from drasi_workflows.core.steps import Call, Cancel, Raise, Skip, Start, Step, Terminate
 from drasi_workflows.dapr.api import Status
 from drasi_workflows.dapr.inbox_rules import never_read, reads_inbox

@@ -19,8 +19,8 @@ from drasi_workflows.changes.change import Change, digest
 from drasi_workflows.changes.formats.event import Event
 from drasi_workflows.config import Query
 from drasi_workflows.core.frontier import DENSE_RUN, MOST_IN_FLIGHT, Epoch, Frontier
+from drasi_workflows.core.inputs_and_effects import Arrival
 from drasi_workflows.core.record import WRONG_CLOCK_MS, Position, Record
-from drasi_workflows.core.signals import Arrival
 from drasi_workflows.rows import same_row
 
 

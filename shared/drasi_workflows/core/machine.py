@@ -10,9 +10,7 @@ from msgspec.structs import replace
 from drasi_workflows.changes.change import Change, digest
 from drasi_workflows.config import Query
 from drasi_workflows.core import actions, holding, order, outcomes, reasons
-from drasi_workflows.core.order import Verdict
-from drasi_workflows.core.record import Gap, Lease, Note, Record, Waiting
-from drasi_workflows.core.signals import (
+from drasi_workflows.core.inputs_and_effects import (
     Arrival,
     Command,
     Effect,
@@ -29,6 +27,8 @@ from drasi_workflows.core.signals import (
     Vanished,
     Wait,
 )
+from drasi_workflows.core.order import Verdict
+from drasi_workflows.core.record import Gap, Lease, Note, Record, Waiting
 from drasi_workflows.core.steps import Park, Skip, Step
 from drasi_workflows.envelope import MAX_BATCH
 from drasi_workflows.rows import is_unchanged

@@ -9,8 +9,8 @@ from drasi_workflows.changes.clocks import follows_but_for_clocks
 from drasi_workflows.config import Query
 from drasi_workflows.core import epochs, reasons
 from drasi_workflows.core.frontier import DENSE_RUN, Between, Frontier
+from drasi_workflows.core.inputs_and_effects import Arrival, Moment
 from drasi_workflows.core.record import BEGINNING, WRONG_CLOCK_MS, Position, Record, Waiting
-from drasi_workflows.core.signals import Arrival, Moment
 from drasi_workflows.rows import Row, same_row
 
 SETTLE_MS = 250

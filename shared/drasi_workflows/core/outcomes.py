@@ -7,8 +7,7 @@ from msgspec.structs import replace
 
 from drasi_workflows.changes.keys import suffixed_id
 from drasi_workflows.core import calls, sharing
-from drasi_workflows.core.record import Instance, Record
-from drasi_workflows.core.signals import (
+from drasi_workflows.core.inputs_and_effects import (
     CallOutcome,
     Claim,
     Done,
@@ -19,6 +18,7 @@ from drasi_workflows.core.signals import (
     Outdated,
     Refused,
 )
+from drasi_workflows.core.record import Instance, Record
 from drasi_workflows.core.steps import Call, Park, Raise, Skip, Start, Step, Target, Terminate
 from drasi_workflows.dapr.api import STALLED_REASON, Status
 from drasi_workflows.dapr.inbox_rules import never_read

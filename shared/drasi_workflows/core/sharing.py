@@ -18,8 +18,7 @@ from msgspec.structs import replace
 from drasi_workflows.changes.keys import key_id, suffixed_id
 from drasi_workflows.config import Query
 from drasi_workflows.core import calls
-from drasi_workflows.core.record import Instance, Record
-from drasi_workflows.core.signals import (
+from drasi_workflows.core.inputs_and_effects import (
     CallOutcome,
     Claim,
     EndedByOther,
@@ -28,6 +27,7 @@ from drasi_workflows.core.signals import (
     Outdated,
     SharingOutcome,
 )
+from drasi_workflows.core.record import Instance, Record
 from drasi_workflows.core.steps import Call, Cancel, Raise, Skip, Start, Step, Terminate
 from drasi_workflows.envelope import MAX_BATCH
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from drasi_workflows.config import Query
 from drasi_workflows.core import calls
-from drasi_workflows.core.signals import CallOutcome, Found, IdTaken, Refused
+from drasi_workflows.core.inputs_and_effects import CallOutcome, Found, IdTaken, Refused
 from drasi_workflows.core.steps import Call, Raise, Start, Step, Terminate
 from drasi_workflows.dapr.api import InstanceExists, InstanceMissing, OpenWork, ReactionEngine, Status
 from drasi_workflows.errors import RetryLater, Unavailable, Unusable

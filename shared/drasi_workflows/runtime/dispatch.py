@@ -10,8 +10,8 @@ from drasi_workflows.changes.formats.event import Event
 from drasi_workflows.changes.intake import Intake, Reject
 from drasi_workflows.config import Config, Query
 from drasi_workflows.core import commands
+from drasi_workflows.core.inputs_and_effects import Command
 from drasi_workflows.core.record import Record
-from drasi_workflows.core.signals import Command
 from drasi_workflows.decision import Decision
 from drasi_workflows.errors import CannotPark, DrasiWorkflowsError, RetryLater, Unavailable
 from drasi_workflows.runtime import shared_instances

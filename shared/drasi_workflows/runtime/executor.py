@@ -4,9 +4,17 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from drasi_workflows.config import Query
+from drasi_workflows.core.inputs_and_effects import (
+    CallOutcome,
+    Effect,
+    Input,
+    Moment,
+    Perform,
+    Report,
+    Result,
+)
 from drasi_workflows.core.machine import decide
 from drasi_workflows.core.record import Record
-from drasi_workflows.core.signals import CallOutcome, Effect, Input, Moment, Perform, Report, Result
 from drasi_workflows.core.steps import Step
 
 MayCall = Callable[[], bool]

@@ -9,8 +9,8 @@ from drasi_workflows.changes.change import Change
 from drasi_workflows.changes.formats.event import Event
 from drasi_workflows.core import epochs
 from drasi_workflows.core.frontier import Standing
+from drasi_workflows.core.inputs_and_effects import Arrival
 from drasi_workflows.core.record import Record
-from drasi_workflows.core.signals import Arrival
 from drasi_workflows.errors import AppUnavailable, CannotPark, DrasiWorkflowsError, RetryLater, Unavailable
 from drasi_workflows.runtime.redelivery import Transport
 from drasi_workflows.runtime.shared_frontier import SharedFrontier

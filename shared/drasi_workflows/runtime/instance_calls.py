@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from drasi_workflows.config import Query
-from drasi_workflows.core.signals import CallOutcome, Done, Found
+from drasi_workflows.core.inputs_and_effects import CallOutcome, Done, Found
 from drasi_workflows.core.steps import Cancel, Raise, Start, Terminate
 from drasi_workflows.dapr import inbox
 from drasi_workflows.dapr.api import OpenWork, ReactionEngine, Status

@@ -8,8 +8,8 @@ from drasi_workflows import telemetry
 from drasi_workflows.changes.change import Change
 from drasi_workflows.config import Query
 from drasi_workflows.core import order
+from drasi_workflows.core.inputs_and_effects import Arrival, Command, Effect, Input, Misplaced, Obeyed, Report
 from drasi_workflows.core.record import Record
-from drasi_workflows.core.signals import Arrival, Command, Effect, Input, Misplaced, Obeyed, Report
 from drasi_workflows.decision import Decision
 from drasi_workflows.errors import DrasiWorkflowsError
 from drasi_workflows.runtime.decisions import decision_of

@@ -9,7 +9,7 @@ from typing import Any
 
 from drasi_workflows.config import Query
 from drasi_workflows.core import calls, sharing
-from drasi_workflows.core.signals import CallOutcome, Done, Found
+from drasi_workflows.core.inputs_and_effects import CallOutcome, Done, Found
 from drasi_workflows.core.steps import Call, Raise, Start, Step, Terminate
 from drasi_workflows.dapr.api import Status
 from drasi_workflows.runtime.executor import MayCall

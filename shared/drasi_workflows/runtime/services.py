@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from drasi_workflows import telemetry
 from drasi_workflows.changes.intake import Reject
 from drasi_workflows.config import Query, Route
+from drasi_workflows.core.inputs_and_effects import CallOutcome, Done, Refused
 from drasi_workflows.core.record import Record
-from drasi_workflows.core.signals import CallOutcome, Done, Refused
 from drasi_workflows.core.steps import Park, Skip, Step
 from drasi_workflows.decision import Decision, Observer
 from drasi_workflows.errors import DrasiWorkflowsError, Stopping

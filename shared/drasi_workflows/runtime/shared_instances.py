@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from drasi_workflows.config import Query
 from drasi_workflows.core import calls, sharing
+from drasi_workflows.core.inputs_and_effects import CallOutcome, Claim, Outdated
 from drasi_workflows.core.record import Record
-from drasi_workflows.core.signals import CallOutcome, Claim, Outdated
 from drasi_workflows.core.steps import Call, Step
 from drasi_workflows.errors import Damaged
 from drasi_workflows.runtime.executor import MayCall

@@ -1,7 +1,7 @@
 """Finds a row's latest run in Dapr, where the ledger does not know which suffix its id has."""
 
 from drasi_workflows.changes.keys import suffixed_id
-from drasi_workflows.core.signals import Moved
+from drasi_workflows.core.inputs_and_effects import Moved
 from drasi_workflows.core.steps import Call
 from drasi_workflows.dapr.api import ReactionEngine, Status
 from drasi_workflows.timing import retried

@@ -14,8 +14,7 @@ from drasi_workflows import telemetry
 from drasi_workflows.changes.formats import packed
 from drasi_workflows.changes.intake import Reject
 from drasi_workflows.core.frontier import Frontier
-from drasi_workflows.core.record import Record
-from drasi_workflows.core.signals import (
+from drasi_workflows.core.inputs_and_effects import (
     GiveUp,
     Input,
     LetGo,
@@ -25,6 +24,7 @@ from drasi_workflows.core.signals import (
     Vanished,
     Wait,
 )
+from drasi_workflows.core.record import Record
 from drasi_workflows.core.steps import Park
 from drasi_workflows.dapr.sidecar import CALL_SECONDS
 from drasi_workflows.errors import (
