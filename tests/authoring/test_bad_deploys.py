@@ -105,9 +105,11 @@ def test_an_activity_a_timer_and_a_child_that_end_during_a_hold_count_afterwards
     client.send(f"{id}-approval", "Approved")
     gate.touch()
     wait_until(lambda: ("packed", None) in deployment.done(id), "the activity's end")
-    assert client.describe(id).outcome == "held"
+    # Dapr 1.17 replaces the cause of the hold when a child ends.
+    assert client.describe(id).outcome in ("held", "stalled")
 
     deployment.deploy("first")
+    deployment.await_outcome(id, "completed")
     assert client.result(id) == "packed"
     assert ("check", "box") not in deployment.done(id)
 

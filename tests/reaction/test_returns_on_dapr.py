@@ -121,7 +121,8 @@ async def test_a_pause_in_the_turn_that_begins_an_activity_hands_no_result_to_th
     app, react, name, monkeypatch
 ):
     """Dapr and its SDK mishandle that turn. An event that goes out with the pause often shares it."""
-    reaction, verdicts, unpaused = react(WorkflowName="Work"), [], set()
+    # The adds go ahead of the numbers between them, which only a stream that goes by chaining does not wait for.
+    reaction, verdicts, unpaused = react(WorkflowName="Work", Settle="50ms"), [], set()
     pause, open_work = DirectEngine.pause, run_history.open_work
 
     async def pause_after_an_event(engine, instance):
@@ -134,7 +135,7 @@ async def test_a_pause_in_the_turn_that_begins_an_activity_hands_no_result_to_th
     monkeypatch.setattr(
         run_history, "open_work", lambda events: verdicts.append(open_work(events)) or verdicts[-1]
     )
-    for first in range(100, 300, 10):
+    for first in range(100, 700, 10):
         ids = {key: f"{name}-{key}" for key in range(first, first + 10)}
         stays = [history(row(key), None, row(key, 2), first=3 * key) for key in ids]
         await reaction.send(*(add for add, *_ in stays))
