@@ -114,6 +114,20 @@ def test_an_unsafe_change_is_named_without_values(function, expected, pause):
     assert SECRET not in found
 
 
+@pytest.mark.parametrize("pause", [[], [STARTED, PAUSED]], ids=["running", "paused"])
+def test_code_that_now_fails_where_the_history_sets_a_timer_does_not_fit(pause):
+    def reading(type):
+        async def workflow(flow, card):
+            flow.post("Card", card)
+            await flow.receive("Card", type=type)
+            await flow.receive("Paid", timeout=timedelta(days=7))
+
+        return workflow
+
+    found = cause(reading(int), history_of(reading(str)) + pause)
+    assert "the history sets a timer, but the code only waits, having failed with InvalidValue" in found
+
+
 def test_the_cause_has_the_number_of_the_event():
     history = history_of(first)
     number = int(cause(step_removed, history).split()[2])

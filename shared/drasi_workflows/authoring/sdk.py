@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from datetime import timedelta
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, Self
@@ -10,7 +11,7 @@ from dapr.ext.workflow import DaprWorkflowContext, WorkflowRuntime
 from dapr.ext.workflow._durabletask import task, worker
 from dapr.ext.workflow._durabletask.internal import helpers, protos
 from dapr.ext.workflow._durabletask.internal.shared import AUTO_SERIALIZED, is_async_callable
-from dapr.ext.workflow._durabletask.internal.timer import is_optional_timer_action
+from dapr.ext.workflow._durabletask.internal.timer import is_optional_timer_action, is_optional_timer_event
 
 Rewrap = Callable[[str, Any], Any]
 
@@ -33,6 +34,13 @@ def last_task_number(context: DaprWorkflowContext) -> int:
 def number_tasks_after(context: DaprWorkflowContext, number: int) -> None:
     """Dapr gives an activity's result to whatever has its number, even after a continue-as-new."""
     _inner(context)._sequence_number = number
+
+
+def create_barrier(context: DaprWorkflowContext) -> Any:
+    """A timer that fires at once. The SDK would let any recorded timer pass for it, and `Turn` does not."""
+    barrier: Any = context.create_timer(timedelta(0))
+    barrier.drasi_is_barrier = True
+    return barrier
 
 
 def redirect_events(context: DaprWorkflowContext, *, to: str, rewrap: Rewrap) -> None:
@@ -132,6 +140,8 @@ class Turn(_Executor):  # type: ignore[misc]
             # The SDK would set it aside, and on the resume add to that list for good while going through it.
             return
         in_its_place = ctx._pending_actions.get(event.eventId)
+        if not self.is_paused and _is_later_than_its_barrier(ctx, event):
+            raise NonDeterminismError("The history sets a timer that the code does not.", event, [])
         try:
             super().process_event(ctx, event)
         except (task.NonDeterminismError, NotImplementedError) as error:
@@ -141,6 +151,15 @@ class Turn(_Executor):  # type: ignore[misc]
             is_step = in_its_place is not None and not is_optional_timer_action(in_its_place)
             asked_for = [in_its_place] if is_step else self.asked_for()
             raise NonDeterminismError(str(error), event, asked_for) from None
+
+
+def _is_later_than_its_barrier(ctx: Any, event: Any) -> bool:
+    if not event.HasField("timerCreated") or is_optional_timer_event(event):
+        return False
+    asked_for, timer = ctx._pending_actions.get(event.eventId), ctx._pending_tasks.get(event.eventId)
+    if asked_for is None or not hasattr(timer, "drasi_is_barrier"):
+        return False
+    return bool(event.timerCreated.fireAt.ToMicroseconds() > asked_for.createTimer.fireAt.ToMicroseconds())
 
 
 def _turn_for(registry: Any, logger: logging.Logger) -> Any:

@@ -1,9 +1,9 @@
 """Taking messages from the inbox, and closing a name without losing one."""
 
 from contextlib import suppress
-from datetime import timedelta
 from typing import Any
 
+from drasi_workflows.authoring import sdk
 from drasi_workflows.authoring.errors import Cancelled, InvalidValue
 from drasi_workflows.authoring.replay import waiting
 from drasi_workflows.authoring.replay.inbox import Message, with_type
@@ -50,6 +50,6 @@ def close(run: Run, name: str) -> Steps[bool]:
 
 def await_accepted_events(run: Run) -> Steps[None]:
     """A timer's event queues behind every event that Dapr accepted before senders could see "closing"."""
-    barrier = run.context.create_timer(timedelta(0))
+    barrier = sdk.create_barrier(run.context)
     run.history.add_step()
     yield Wait(lambda: barrier.is_complete, task=barrier)
