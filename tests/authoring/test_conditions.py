@@ -38,6 +38,9 @@ def test_a_condition_holds_exactly_when_some_way_fits_and_messages_beat_timers(t
     inbox = Inbox({})
     for name in waiting:
         inbox.queue(name).add({})
-    ways, taken = [way for way in every_way(tree) if way <= Counter(waiting)], match(tree, inbox, NOW)
+    ways, taken = (
+        [way for way in every_way(tree) if way <= Counter(waiting)],
+        match(tree, inbox, lambda at: at <= NOW),
+    )
     assert (taken is not None) == bool(ways)
     assert taken is None or (Counter(taken) in ways and bool(taken) == any(ways))

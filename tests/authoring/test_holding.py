@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from dapr.ext.workflow import WorkflowRuntime
 
-from drasi_workflows.authoring import Workflows, sdk
+from drasi_workflows.authoring import Machine, Timer, Workflows, complete, goto, sdk, state
 from drasi_workflows.authoring.hosting.holding import CheckedTurn, HoldingTurn
 from drasi_workflows.dapr.sdk import messages
 from drasi_workflows.testing import Sandbox
@@ -126,6 +126,38 @@ def test_code_that_now_fails_where_the_history_sets_a_timer_does_not_fit(pause):
 
     found = cause(reading(int), history_of(reading(str)) + pause)
     assert "the history sets a timer, but the code only waits, having failed with InvalidValue" in found
+
+
+@pytest.mark.parametrize("style", ["function", "machine"])
+def test_a_timer_that_a_deploy_made_longer_keeps_its_time_and_cuts_no_later_wait_short(style):
+    def app(days):
+        async def function(flow):
+            await flow.sleep(timedelta(days=days))
+            flow.status = "reminded"
+            await flow.sleep(timedelta(days=2))
+
+        class Reminder(Machine):
+            @state(start=True, wait_until=Timer(days=days))
+            async def remind(self, flow):
+                flow.status = "reminded"
+                return goto(self.give_up)
+
+            @state(wait_until=Timer(days=2))
+            async def give_up(self):
+                return complete()
+
+        workflows = Workflows(WorkflowRuntime())
+        workflows.workflow(function)
+        workflows.machine(Reminder)
+        return workflows
+
+    with Sandbox(app(days=1)) as box:
+        id = box.client.start("function" if style == "function" else "Reminder")
+        box._worker._runtime = app(days=7).runtime
+        box.advance(timedelta(days=2))
+        assert (box.client.describe(id).status, box.client.describe(id).outcome) == ("reminded", "running")
+        box.advance(timedelta(days=1))
+        assert box.client.describe(id).outcome == "completed"
 
 
 def test_the_cause_has_the_number_of_the_event():

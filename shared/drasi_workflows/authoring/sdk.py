@@ -43,6 +43,11 @@ def create_barrier(context: DaprWorkflowContext) -> Any:
     return barrier
 
 
+def fired_for(timer: Any) -> int | None:
+    """The time, in microseconds, that the history has for a timer that has fired."""
+    return getattr(timer, "drasi_fired_for", None)
+
+
 def redirect_events(context: DaprWorkflowContext, *, to: str, rewrap: Rewrap) -> None:
     """Makes an event of any other name arrive as the event `to`, with the body `rewrap(name, data)`.
 
@@ -139,6 +144,8 @@ class Turn(_Executor):  # type: ignore[misc]
         if self.is_paused and event.HasField("executionSuspended"):
             # The SDK would set it aside, and on the resume add to that list for good while going through it.
             return
+        if event.HasField("timerFired") and (timer := ctx._pending_tasks.get(event.timerFired.timerId)):
+            timer.drasi_fired_for = event.timerFired.fireAt.ToMicroseconds()
         in_its_place = ctx._pending_actions.get(event.eventId)
         if not self.is_paused and _is_later_than_its_barrier(ctx, event):
             raise NonDeterminismError("The history sets a timer that the code does not.", event, [])

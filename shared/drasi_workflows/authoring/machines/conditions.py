@@ -1,7 +1,7 @@
 """What a state waits for: timers, channels and their combinations."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, TypeVar, overload
@@ -87,26 +87,26 @@ def leaves(armed: Armed, kind: str) -> list[Armed]:
     return [armed] if kind in armed else [leaf for part in parts for leaf in leaves(part, kind)]
 
 
-def match(armed: Armed, inbox: Inbox, passed: int) -> tuple[str, ...] | None:
+def match(armed: Armed, inbox: Inbox, has_passed: Callable[[int], bool]) -> tuple[str, ...] | None:
     """The channels to take one message each from, or None if the condition does not hold."""
     found = None
-    for found in _ways([armed], (), inbox, passed):
+    for found in _ways([armed], (), inbox, has_passed):
         if found:
             break
     return found
 
 
 def _ways(
-    needed: list[Armed], taken: tuple[str, ...], inbox: Inbox, passed: int
+    needed: list[Armed], taken: tuple[str, ...], inbox: Inbox, has_passed: Callable[[int], bool]
 ) -> Iterator[tuple[str, ...]]:
     needed, counts = needed[::-1], Counter(taken)
     while needed:
         part = needed.pop()
         if "any" in part:
             rest = needed[::-1]
-            if all(next(_ways([each], taken, inbox, passed), None) is not None for each in rest):
+            if all(next(_ways([each], taken, inbox, has_passed), None) is not None for each in rest):
                 for option in part["any"]:
-                    yield from _ways([option, *rest], taken, inbox, passed)
+                    yield from _ways([option, *rest], taken, inbox, has_passed)
             return
         if "all" in part:
             needed += part["all"][::-1]
@@ -116,6 +116,6 @@ def _ways(
             if counts[name] > len(inbox.queue(name)):
                 return
             taken += (name,)
-        elif part["at"] > passed:
+        elif not has_passed(part["at"]):
             return
     yield taken

@@ -155,20 +155,20 @@ class MachineBody:
 
     def _await(self, armed: Armed) -> Steps[Results]:
         inbox, scheduler = self._run.inbox, self._run.scheduler
-        timers = conditions.leaves(armed, "timer")
+        timers, has_passed = conditions.leaves(armed, "timer"), scheduler.has_passed
         for leaf in conditions.leaves(armed, "channel"):
             inbox.reopen(leaf["channel"])
 
         def holds() -> bool:
-            return self._may_proceed() and conditions.match(armed, inbox, scheduler.passed) is not None
+            return self._may_proceed() and conditions.match(armed, inbox, has_passed) is not None
 
         scheduler.raise_if_cancelled()
         while not holds():
             yield Wait(
-                holds, min((each["at"] for each in timers if each["at"] > scheduler.passed), default=None)
+                holds, min((each["at"] for each in timers if not has_passed(each["at"])), default=None)
             )
-        names = conditions.match(armed, inbox, scheduler.passed) or ()
-        fired = [(each["timer"], each["at"] <= scheduler.passed) for each in timers]
+        names = conditions.match(armed, inbox, has_passed) or ()
+        fired = [(each["timer"], has_passed(each["at"])) for each in timers]
         return Results([inbox.queue(name).take_message(name) for name in names], fired)
 
     def _decide(self, state: State, flow: Flow, execution: Execution, results: Results) -> Steps[Decision]:

@@ -227,8 +227,8 @@ class Lifecycle:
 
     def _too_late(self) -> bool:
         # Dapr 1.17 can fire a timer before its own clock has reached the deadline.
-        now = max(self._run.now, self._run.scheduler.passed)
-        is_past = self._deadline is not None and now >= self._deadline
+        run, deadline = self._run, self._deadline
+        is_past = deadline is not None and (run.now >= deadline or run.scheduler.has_passed(deadline))
         return is_past and self._settings.compensate_within_timeout
 
     def _snapshot(self, asked: Any) -> dict[str, Any]:

@@ -140,8 +140,7 @@ class Run:
             self.publish()
             yield when_any(self._tasks())
             for deadline in [deadline for deadline, timer in self._timers.items() if timer.is_complete]:
-                del self._timers[deadline]
-                scheduler.passed = max(scheduler.passed, deadline)
+                scheduler.note_timer(deadline, sdk.fired_for(self._timers.pop(deadline)) or deadline)
                 self.history.add_step()
             if self.waiter and self.waiter.is_complete:
                 body = self.waiter.get_result()

@@ -71,8 +71,17 @@ class Branch:
 class Scheduler:
     def __init__(self, steps: Steps[Any], passed: int) -> None:
         self.root = self.current = Branch(steps, None, shielded=True)
-        self.passed = passed
+        self._passed = passed
         """The latest time, in microseconds, for which a timer has fired."""
+        self._fired = set[int]()
+
+    def note_timer(self, deadline: int, fired_for: int) -> None:
+        """The two differ if a deploy has changed the duration. That must not bring other deadlines forward."""
+        self._fired.add(deadline)
+        self._passed = max(self._passed, min(deadline, fired_for))
+
+    def has_passed(self, deadline: int) -> bool:
+        return deadline <= self._passed or deadline in self._fired
 
     def spawn(
         self, steps: Code, on_exit: Callable[[Branch], None] | None = None, *, shielded: bool = False
@@ -113,7 +122,7 @@ class Scheduler:
             thrown, branch.unthrown = branch.unthrown, None
         elif wait:
             try:
-                if not wait.ready() and (wait.deadline is None or wait.deadline > self.passed):
+                if not wait.ready() and (wait.deadline is None or not self.has_passed(wait.deadline)):
                     return False
             except Exception as error:
                 thrown = error
