@@ -76,6 +76,11 @@ async def test_the_client_works_inside_a_running_event_loop(usual_kit, idle):
         usual_kit.client.send(idle, "end")
 
 
+def test_the_id_that_start_returns_can_be_the_id_of_a_message(usual_kit, idle):
+    usual_kit.client.send(idle, "end", 1, id=idle)
+    assert usual_kit.client.result(idle)["id"] == idle
+
+
 def test_what_only_pythons_json_can_carry_arrives_intact(usual_kit, idle):
     data = [float("nan"), float("inf"), "\ud800", 2**70, 2.0]
     usual_kit.client.send(idle, "end", data)

@@ -314,6 +314,6 @@ class Client:
 def _envelope(kind: Kind, name: str, data: Any, id: str | None) -> Envelope:
     if not isinstance(name, str) or not isinstance(id, str | None):
         raise TypeError('A name and an id must be strings, as in client.send("order-1", "Paid", data).')
-    return envelope(
-        id or uuid.uuid4().hex, kind, name, payloads.stored(data, f"The data of the {kind} {name!r}")
-    )
+    # The sender's encoder refuses a subclass of `str`, such as `InstanceId`.
+    id = str.__str__(id) if id else uuid.uuid4().hex
+    return envelope(id, kind, name, payloads.stored(data, f"The data of the {kind} {name!r}"))
