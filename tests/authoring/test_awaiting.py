@@ -84,6 +84,13 @@ async def forgets_a_helper(flow):
     helper(flow)
 
 
+async def forgets_its_own_helper(flow):
+    async def pause():
+        await flow.sleep(timedelta(1))
+
+    pause()
+
+
 def forgets_a_generator(flow):
     yield from flow.receive("item")
     forgets_a_generator(flow)
@@ -99,6 +106,7 @@ async def uses_a_forgetful_helper(flow):
         (forgets_a_receive, "flow.receive"),
         (forgets_a_close, "flow.close"),
         (forgets_a_helper, "helper"),
+        (forgets_its_own_helper, "pause"),
         (forgets_a_generator, "forgets_a_generator"),
         (uses_a_forgetful_helper, "helper"),
     ],

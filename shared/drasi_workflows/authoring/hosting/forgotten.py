@@ -27,8 +27,9 @@ def refuse_forgotten_calls(workflow: Any) -> None:
         if not (tree := _source_of(function)):
             continue
         names = _names_in(function, tree) | {"flow": Flow, "self": machine}
+        inner_helpers = _inner_helpers(tree)
         for call in _dropped_calls(tree):
-            if _waits(_named(call.func, names)):
+            if _waits(_named(call.func, names)) or ast.unparse(call.func) in inner_helpers:
                 place = (
                     f"{function.__code__.co_filename}:{function.__code__.co_firstlineno + call.lineno - 1}"
                 )
@@ -60,6 +61,18 @@ def _names_in(function: FunctionType, tree: ast.AST) -> dict[str, Any]:
             case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name) if name != function.__name__:
                 names[name] = None
     return names
+
+
+def _inner_helpers(tree: ast.AST) -> set[str]:
+    """The names that an `async def` inside the function binds, and nothing else does."""
+    helpers, others = set[str](), set[str]()
+    for node in ast.walk(tree):
+        match node:
+            case ast.AsyncFunctionDef(name=name, decorator_list=[], col_offset=indent) if indent:
+                helpers.add(name)
+            case ast.Name(id=name, ctx=ast.Store()) | ast.arg(arg=name) | ast.FunctionDef(name=name):
+                others.add(name)
+    return helpers - others
 
 
 def _dropped_calls(tree: ast.AST) -> Iterator[ast.Call]:
