@@ -119,6 +119,12 @@ def test_a_workflow_that_takes_another_path_on_replay_fails_the_test_even_behind
         box.client.start(parent)
 
 
+def test_a_value_that_names_the_sdks_error_is_no_difference(workflows):
+    echo = workflows.workflow(lambda flow, text: text)
+    with Sandbox(workflows) as box:
+        assert box.client.result(box.client.start(echo, "NonDeterminismError")) == "NonDeterminismError"
+
+
 def test_a_loop_in_which_no_time_passes_is_stopped_with_advice(workflows, monkeypatch):
     monkeypatch.setattr("drasi_workflows.testing.timeline._MOST_WORK_AT_ONE_TIME", 200)
     spin = workflows.workflow(lambda flow: flow.continue_as_new())

@@ -16,7 +16,7 @@ class NotDeterministic(AssertionError):
 def require_same(workflow: str, turn: Any, replay: Any) -> None:
     first, again = _deeds(turn), _deeds(replay)
     for deed, repeat in zip_longest(first, again, fillvalue="nothing more"):
-        if deed != repeat or "NonDeterminismError" in deed:
+        if deed != repeat or deed == "fails with NonDeterminismError":
             raise NotDeterministic(
                 f"The workflow {workflow!r} differs on replay. {_ADVICE}\n"
                 f"  first:  {deed[:500]}\n  replay: {repeat[:500]}"
