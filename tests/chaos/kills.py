@@ -38,8 +38,9 @@ def send_under_fire(system, messages, kinds, *, dice, say):
             sending = [producers.submit(system.queues[name].send, part) for name, part in parts.items()]
             busiest = _wait_for_work(system, before, dice.randint(1, max(len(parts["replicas"]) // 10, 1)))
             victim = busiest if own else dice.choice(system.victims[kind])
-            victim.kill()
+            # Counted first, since a busy Azurite can take minutes to answer, and the victim would be down for those.
             kills.append(Kill(kind, sum(len(system.queues[name]) for name in ([own] if own else parts))))
+            victim.kill()
             say(
                 f"kill -9 {index + 1} of {len(kinds)}: the {kind}, with {kills[-1].queued} messages unfinished"
             )
