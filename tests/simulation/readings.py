@@ -16,6 +16,8 @@ from tests.simulation.source import DENSE, NO_SEQUENCE, Change, Reconciled
 # A hold may be timed by redelivery, and so end that much later.
 _REDELIVERY_SECONDS = 6
 _CLEARLY_SECONDS = 0.5
+# Many overtaken changes without a sequence have millions of readings. To give up counts as finding none.
+_MOST_PLACES = 50_000
 
 
 class _Place(NamedTuple):
@@ -50,7 +52,7 @@ class Readings:
         """The fewest excuses with which a reading gives these effects and parked rows, or None if none does."""
         ties = itertools.count()
         places, visited = [(0, 0, next(ties), self._start)], set()
-        while places:
+        while places and len(visited) < _MOST_PLACES:
             place = heapq.heappop(places)[-1]
             is_complete = place.index == len(self._history) and not place.put_off
             if is_complete and place.seen == tuple(map(len, seen)) and sorted(place.parked) == sorted(parked):
