@@ -227,8 +227,20 @@ class Case:
             if "busy workflow" in scenario.faults and any(each.key == BUSY_KEY for each in message.changes):
                 continue
             took = acknowledged(message) - first_delivered(message)
-            if took > (_PROMPT_WITH_WAITS_SECONDS if waits else _PROMPT_SECONDS) and not self._may_queue():
+            is_slow = took > (_PROMPT_WITH_WAITS_SECONDS if waits else _PROMPT_SECONDS)
+            if is_slow and took > self._seconds_for_returns(message) and not self._may_queue():
                 raise Breach("slow with nothing in its way", f"{message} took {took:.1f} s")
+
+    def _seconds_for_returns(self, message):
+        """Each return of one of its rows, up to this message, may wait for a slow end and then for redelivery."""
+        ending = self.world.scenario.ending_seconds
+        returns = sum(
+            each.before is None and first_delivered(message) < acknowledged(each.message)
+            for change in message.changes
+            for each in self.source.history[change.key][1:]
+            if isinstance(each, Change) and each.was_sent and each.message.seconds <= message.seconds
+        )
+        return returns * (ending + _PROMPT_SECONDS) if ending > 1 else 0
 
     def _may_queue(self):
         """Whether a message that is handed back may have to wait for a place behind others that are held."""
