@@ -267,3 +267,11 @@ async def test_a_straggler_with_a_number_only_a_little_higher_does_not_freeze_it
     await bench.one_by_one(packed(1, None, V[0], time_ms=LATER), packed(9, V[0], V[1], time_ms=EPOCH_MS))
     await bench.one_by_one(packed(3, V[0], V[2], time_ms=LATER + 10_000))
     assert (bench.seen[0][-1], bench.causes) == (2, [])
+
+
+@in_virtual_time
+async def test_a_late_change_is_not_taken_for_a_reset_because_a_timers_result_overtook_it():
+    bench = Bench(document())
+    await bench.one_by_one(packed(1, None, V[0]), packed(5, V[0], V[1], time_ms=EPOCH_MS - HOUR_MS))
+    await bench.deliver(packed(4, V[1], V[0], time_ms=LATER))
+    assert (bench.seen, bench.causes) == ([[0, 1]], ["late"])

@@ -114,11 +114,10 @@ def _is_newer_than_its_row(query: Query, record: Record, arrival: Arrival, front
     if time_ms <= record.latest_ms or is_awaited:
         return False
     is_clearly_later = time_ms > record.latest_ms + query.clock_skew_ms
-    chains = same_row(change.before, record.latest_row, query.ignored)
     if newest.time_ms < max(record.previous_ms, epoch.began_ms):
-        # The row's last change was a timer's result, which has an old time, or else came from before a reset.
-        return is_clearly_later and (chains or 0 < epoch.began_ms - newest.time_ms < WRONG_CLOCK_MS)
-    return is_clearly_later or chains
+        # The row's last change has an old time. It may be a straggler from before a reset, or just a timer's result.
+        return is_clearly_later and 0 < epoch.began_ms - newest.time_ms < WRONG_CLOCK_MS
+    return is_clearly_later or same_row(change.before, record.latest_row, query.ignored)
 
 
 def is_far_back(number: int, newest: int) -> bool:
